@@ -79,9 +79,9 @@ pub mod internal {
     };
     pub use crate::results::{
         Assessed, Git, History, Item, ItemState, PAGE_STYLE, Part, Published, Recorder, RunFolder, RunInfo, RunMark,
-        Tally, Totals, explain,
+        Tally, Totals, explain, plain_markdown,
     };
-    pub use crate::secrets::{MASK, Masker};
+    pub use crate::secrets::{MASK, Masker, shortest_secret};
     pub use crate::select::{Selection, Shard};
     pub use crate::settings::{Flags, KEYS, Key, MockSettings, env_example};
     pub use crate::sync::lock;

@@ -21,5 +21,5 @@ pub use self::history::History;
 pub use self::info::{Assessed, Git, Part, RunInfo};
 pub use self::publish::{Published, Publisher};
 pub use self::recorder::Recorder;
-pub use self::report::PAGE_STYLE;
+pub use self::report::{PAGE_STYLE, plain_markdown};
 pub use self::tally::{Tally, Totals};

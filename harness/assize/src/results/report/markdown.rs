@@ -178,7 +178,7 @@ fn table(
 }
 
 /// Text that stays text: no markup, link, mention or cell boundary comes of it.
-fn plain(text: &str, most: usize) -> String {
+pub fn plain(text: &str, most: usize) -> String {
     let mut escaped = String::new();
     for c in printable(&text::shorten(text, most)).chars() {
         match c {

@@ -4,10 +4,11 @@ mod html;
 mod junit;
 mod markdown;
 
-pub use self::html::STYLE as PAGE_STYLE;
 use std::collections::BTreeMap;
 use std::fs;
 
+pub use self::html::STYLE as PAGE_STYLE;
+pub use self::markdown::plain as plain_markdown;
 use super::feedback::Item;
 use super::{RunFolder, RunInfo, Tally, Totals, explain};
 use crate::files::{self, StoreError};
