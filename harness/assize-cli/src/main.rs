@@ -97,6 +97,10 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// Under `assize bench`, the system's allocator takes a sixth of the time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     internal::start_process();
     let Cli { root, command } = Cli::parse();

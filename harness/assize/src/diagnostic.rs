@@ -123,8 +123,7 @@ pub(crate) fn render(
     notes: &[(&str, String)],
     color: bool,
 ) -> String {
-    let kind = if level == "warning" { Level::WARNING } else { Level::ERROR };
-    let mut group = Group::with_title(kind.with_name(level).primary_title(title));
+    let mut group = Group::with_title(Level::ERROR.with_name(level).primary_title(title));
     if let Some(Excerpt { path, line, text, marked }) = excerpt {
         let start = text.floor_char_boundary(marked.start);
         let marked = start..text.floor_char_boundary(marked.end).max(start);

@@ -21,6 +21,7 @@
 //! | query databases in cases | the cargo feature `sql` |
 
 mod check;
+#[warn(missing_docs)]
 pub mod control;
 mod diagnostic;
 mod engine;
@@ -28,11 +29,13 @@ mod expr;
 mod fault;
 mod files;
 mod front;
+#[warn(missing_docs)]
 mod harness;
 mod journal;
 mod load;
 mod model;
 mod project;
+#[warn(missing_docs)]
 pub mod readiness;
 mod record;
 mod results;
@@ -60,23 +63,20 @@ pub mod judge {
 pub mod internal {
     pub use crate::diagnostic::{Diagnostic, Diagnostics, did_you_mean, suggest};
     pub use crate::engine::{
-        Cancel, Cleaned, Cleaning, Engine, EngineOptions, Event, conclude, conclude_again, evidence, is_undo_failure,
-        runtime,
+        Cancel, Cleaned, Cleaning, Engine, EngineOptions, Event, conclude, conclude_again, evidence, runtime,
     };
     pub use crate::files::{
-        StoreError, hold_lock, parse as parse_document, read_json, replace as replace_file, write_json,
+        FORMAT, StoreError, hold_lock, parse as parse_document, read_json, replace as replace_file, write_json,
     };
     pub use crate::front::{
-        Caller, Exit, INDEX_FILE, Index, Progress, RunArgs, cancel_on_interrupt, note, print_errors, run, warn,
+        Caller, Choice, Exit, INDEX_FILE, Index, Progress, RunArgs, cancel_on_interrupt, note, print_errors, run, warn,
     };
     pub use crate::harness::start_process;
     pub use crate::load::{case_file_schema, load_all, load_task, load_text};
-    pub use crate::model::{AgentOverrides, Case};
-    pub use crate::project::Project;
+    pub use crate::model::Case;
+    pub use crate::project::{AgentOverrides, Project};
     pub use crate::readiness::time::parse as parse_time;
-    pub use crate::record::{
-        CaseRecord, CheckRecord, FORMAT, Phase, SkipCause, Status, StepRecord, ToolRecord, Usage, millis,
-    };
+    pub use crate::record::{CaseRecord, CheckRecord, Phase, SkipCause, Status, StepRecord, ToolRecord, Usage, millis};
     pub use crate::results::{
         Assessed, Git, History, Item, ItemState, PAGE_STYLE, Part, Published, Recorder, RunFolder, RunInfo, RunMark,
         Tally, Totals, explain, plain_markdown,

@@ -7,7 +7,6 @@ use assize_judge::internal::Roles;
 use serde_json::Value as Json;
 
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::model::AgentOverrides;
 use crate::secrets::{MASK, Masker, Vault, shortest_secret, url_secrets};
 use crate::settings::{self, Environment, Flags, Settings};
 
@@ -22,6 +21,13 @@ pub struct Project {
     pub(crate) vault: Arc<Vault>,
 }
 
+/// What a benchmark changes in every agent.
+#[derive(Clone, Debug, Default)]
+pub struct AgentOverrides {
+    pub stress: bool,
+    pub model: Option<String>,
+}
+
 impl Project {
     pub fn open(root: &Path, flags: &Flags) -> Result<Arc<Self>, Diagnostics> {
         let root = (root.canonicalize())
@@ -32,7 +38,7 @@ impl Project {
 
     fn new(root: PathBuf, env: Environment, flags: &Flags) -> Result<Arc<Self>, Diagnostics> {
         let (settings, warnings) = Settings::load(&root, &env, flags)?;
-        let mut secrets: Vec<String> = env.secrets(&settings.secrets).into_iter().map(|(_, value)| value).collect();
+        let mut secrets = env.secrets(&settings.secrets);
         for (name, text) in settings.origins.iter().filter_map(|(name, given)| Some((name, given.value.as_str()?))) {
             secrets.extend(url_secrets(text));
             secrets.extend(shortest_secret(name).filter(|shortest| text.len() >= *shortest).map(|_| text.to_owned()));

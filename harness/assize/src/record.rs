@@ -11,9 +11,6 @@ use crate::readiness::{Action, FailureClass};
 use crate::secrets::Masker;
 use crate::source::Place;
 
-/// The format of every stored document.
-pub const FORMAT: u32 = 1;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
@@ -62,6 +59,8 @@ pub enum SkipCause {
     Step,
     /// Only a model could have told.
     Unjudged,
+    /// A benchmark had too few executions to go round.
+    NotReached,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

@@ -1,12 +1,11 @@
 //! Stores a benchmark as a run: a line for each execution, and for each case the record of its worst one.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
-use assize::internal::{
-    CaseRecord, Project, Recorder, RunFolder, RunInfo, Status, StoreError, Totals, is_undo_failure, lock, text,
-};
+use assize::internal::{CaseRecord, Project, Recorder, RunFolder, RunInfo, Status, StoreError, Totals, lock, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -15,6 +14,8 @@ use super::plan::Plan;
 use super::stats::{Stats, Summary};
 
 const KIND: &str = "bench";
+/// Executions that end closer together than this share one write.
+const SHARED_WRITE: Duration = Duration::from_millis(1);
 
 /// What `run.json` has under `bench`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -45,7 +46,8 @@ pub struct Ledger {
 #[derive(Debug)]
 struct State {
     /// Locked for as long as the benchmark lives.
-    executions: File,
+    executions: BufWriter<File>,
+    flushed: Option<Instant>,
     stats: Stats,
     /// By the case's place among those selected, without steps and checks.
     worst: Vec<Option<CaseRecord>>,
@@ -59,14 +61,20 @@ impl Ledger {
         let recorder = Recorder::start(project, KIND, id, None)?;
         let (folder, path) = (&recorder.folder, Execution::file(&recorder.folder));
         let executions = File::create(&path).and_then(|file| file.lock().map(|()| file));
-        let executions = executions.map_err(StoreError::io("create", &path))?;
+        let executions = BufWriter::with_capacity(64 << 10, executions.map_err(StoreError::io("create", &path))?);
         let held = folder.hold()?;
         let mut info = folder.info()?;
         info.extra.insert(KIND.into(), json!(Stored { plan: plan.clone(), ..Stored::default() }));
         folder.write_info(&info)?;
         drop(held);
-        let state =
-            State { executions, stats: Stats::default(), worst: vec![None; cases], loss: None, undo_failures: None };
+        let state = State {
+            executions,
+            flushed: None,
+            stats: Stats::default(),
+            worst: vec![None; cases],
+            loss: None,
+            undo_failures: None,
+        };
         Ok(Self { recorder, state: Mutex::new(state) })
     }
 
@@ -76,18 +84,44 @@ impl Ledger {
     }
 
     pub fn add(&self, case: usize, execution: &Execution, record: CaseRecord) {
-        let line = serde_json::to_string(execution).map(|line| line + "\n").map_err(io::Error::from);
+        let mut line = Vec::with_capacity(512);
+        let spelled = serde_json::to_writer(&mut line, execution).map_err(io::Error::from);
+        line.push(b'\n');
         let mut state = lock(&self.state);
         state.stats.add(execution);
-        if let Some(cause) = record.reason.iter().chain(&record.warnings).find(|line| is_undo_failure(line)) {
+        if let Some(cause) = record.undo_failures.first() {
             state.undo_failures.get_or_insert_with(|| (0, format!("{}: {cause}", record.name))).0 += 1;
         }
-        if let Err(error) = line.and_then(|line| state.executions.write_all(line.as_bytes())) {
-            let path = Execution::file(&self.recorder.folder);
-            state.loss.get_or_insert_with(|| format!("executions are missing from {}: {error}", path.display()));
+        self.write(&mut state, |file| spelled.and_then(|()| file.write_all(&line)));
+        if state.flushed.is_none_or(|flushed| flushed.elapsed() >= SHARED_WRITE) {
+            state.flushed = Some(Instant::now());
+            self.write(&mut state, Write::flush);
         }
         drop(state);
         self.add_case(case, record);
+    }
+
+    /// Writes the executions that are waiting for another to end.
+    pub fn flush(&self) {
+        self.write(&mut lock(&self.state), Write::flush);
+    }
+
+    fn write(&self, state: &mut State, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) {
+        if let Err(error) = write(&mut state.executions) {
+            let path = Execution::file(&self.recorder.folder);
+            state.loss.get_or_insert_with(|| format!("executions are missing from {}: {error}", path.display()));
+        }
+    }
+
+    pub fn has_case(&self, case: usize) -> bool {
+        lock(&self.state).worst[case].is_some()
+    }
+
+    /// Of cases, not of executions.
+    pub fn totals(&self) -> Totals {
+        let mut totals = Totals::default();
+        lock(&self.state).worst.iter().flatten().for_each(|record| totals.add(record));
+        totals
     }
 
     /// In `cases.jsonl` the last record of a name wins, so one is only added when it is worse than those before.
@@ -120,8 +154,7 @@ impl Ledger {
     }
 
     pub fn close(&self, stored: &Stored, problems: &[String]) -> Result<(), StoreError> {
-        let mut totals = Totals::default();
-        lock(&self.state).worst.iter().flatten().for_each(|record| totals.add(record));
+        let totals = self.totals();
         self.recorder.finish(!stored.stopped, problems, |info| {
             (info.totals, info.passed) = (totals, stored.passed);
             info.extra.insert(KIND.into(), json!(stored));

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use assize::internal::{
-    Cancel, Case, Exit, Flags, Project, Selection, cancel_on_interrupt, did_you_mean, load_all, note, runtime, warn,
+    Cancel, Case, Choice, Exit, Project, cancel_on_interrupt, did_you_mean, load_all, note, runtime, warn,
 };
 use assize_judge::internal::parse_duration;
 use clap::value_parser;
@@ -32,34 +32,14 @@ use crate::say;
 const HIGHEST_CONCURRENCY: u64 = 50_000;
 const CONCURRENCY_WITH_A_RATE: u64 = 1000;
 
-/// Which of the project's cases.
-#[derive(Clone, Debug, clap::Args)]
-pub struct Choice {
-    /// A case's whole name, a marker, a module or a part of a name. Several select their union
-    #[arg(value_name = "FILTER")]
-    filters: Vec<String>,
-    /// Narrows the selection by markers, as in 'smoke and not known_bug'
-    #[arg(short, long, value_name = "EXPRESSION")]
-    markers: Option<String>,
-    /// Leaves out what this filter selects
-    #[arg(long, value_name = "FILTER")]
-    skip: Vec<String>,
-}
-
-impl Choice {
-    pub fn flags(&self) -> Flags {
-        self.markers.iter().map(|markers| ("markers", markers.clone())).collect()
+/// The chosen cases, read anew. A filter that matches none is an error.
+pub fn load_cases(choice: &Choice, project: &Project) -> anyhow::Result<Vec<Case>> {
+    let (selection, all) = (choice.selection(), load_all(project)?);
+    if let Some(idle) = selection.idle_filters(&all, &project.settings).first() {
+        let hint = did_you_mean(idle, all.iter().flat_map(|case| case.name.split("::").chain([&*case.name])));
+        bail!("no case matches `{idle}`; {}", hint.as_deref().unwrap_or("`assize run --list` shows the cases"));
     }
-
-    pub fn load(&self, project: &Project) -> anyhow::Result<Vec<Case>> {
-        let selection = Selection { filters: self.filters.clone(), skips: self.skip.clone(), ..Selection::default() };
-        let all = load_all(project)?;
-        if let Some(idle) = selection.idle_filters(&all, &project.settings).first() {
-            let hint = did_you_mean(idle, all.iter().flat_map(|case| case.name.split("::").chain([&*case.name])));
-            bail!("no case matches `{idle}`; {}", hint.as_deref().unwrap_or("`assize run --list` shows the cases"));
-        }
-        Ok(selection.apply(all, &project.settings)?)
-    }
+    Ok(selection.apply(all, &project.settings)?)
 }
 
 #[derive(Debug, clap::Args)]
@@ -107,7 +87,7 @@ fn rate(text: &str) -> Result<f64, &'static str> {
 
 pub fn run(args: &Args, context: &Context) -> anyhow::Result<Exit> {
     let project = context.project_with(&args.choice.flags())?;
-    let cases = args.choice.load(&project)?;
+    let cases = load_cases(&args.choice, &project)?;
     let plan = Plan {
         mode: args.mode,
         concurrency: args.concurrency.unwrap_or(if args.rate.is_some() { CONCURRENCY_WITH_A_RATE } else { 1 }),

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
-use assize::internal::{AgentOverrides, Cancel, Case, Engine, EngineOptions, Project, RunFolder, millis};
+use assize::internal::{AgentOverrides, Cancel, Case, Engine, EngineOptions, Project, RunFolder, millis, text};
 use tokio::task::JoinSet;
 
 use super::execution::Execution;
@@ -18,6 +18,8 @@ use crate::mock_llm::Mock;
 /// Where cases, fixtures and their programs find the mock model in stress mode.
 const MOCK_VARIABLE: &str = "ASSIZE_MOCK_URL";
 const STRESS_EXECUTIONS: u64 = 100;
+/// The executions of so long are what a kill can lose.
+const FLUSH_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 pub struct Bench {
@@ -108,28 +110,39 @@ impl Bench {
         let count = self.plan.concurrency.min(self.plan.executions.unwrap_or(u64::MAX));
         let mut workers: JoinSet<()> = (0..count).map(|_| self.clone().work(began)).collect();
         let mut problems = Vec::new();
-        while let Some(ended) = workers.join_next().await {
-            problems.extend(ended.err().map(|error| format!("Assize itself failed: {error}")));
+        while !workers.is_empty() {
+            match tokio::time::timeout(FLUSH_EVERY, workers.join_next()).await {
+                Ok(Some(Err(error))) => problems.push(format!("Assize itself failed: {error}")),
+                _ => self.ledger.flush(),
+            }
         }
+        self.ledger.flush();
         let (summary, stopped) = (self.summary(), self.cancel.is_cancelled());
+        let unreached = self.skip_unreached().filter(|_| !stopped);
         problems.extend(self.engine.shut_down().await);
         problems.extend(self.ledger.problems());
         if summary.successful == 0 && summary.failed <= self.plan.max_failures && !stopped {
             problems.push("no execution passed, so nothing was measured".into());
         }
-        if let Some(most) = self.engine.project().settings.max_skipped {
-            let (skipped, all) = (summary.skipped as usize + self.held_back.len(), summary.total_prompts as usize);
-            let too_many = most.is_exceeded_by(skipped, all + self.held_back.len());
-            problems.extend(too_many.then(|| format!("{skipped} were skipped, and EVAL_MAX_SKIPPED allows {most}")));
-        }
+        problems.extend(self.ledger.totals().too_many_skipped(self.engine.project().settings.max_skipped));
         let passed = !stopped && problems.is_empty() && summary.failed <= self.plan.max_failures;
         let mut stored = Stored { plan: self.plan.clone(), stopped, passed, summary: Some(summary) };
-        let warnings = self.publish(&stored, &problems).await.unwrap_or_else(|error| {
+        let mut warnings = self.publish(&stored, &problems).await.unwrap_or_else(|error| {
             problems.push(error.to_string());
             stored.passed = false;
             Vec::new()
         });
+        warnings.extend(unreached);
         Ending { stored, problems, warnings }
+    }
+
+    /// Records the cases that got no execution as skipped, and returns a warning if there are any.
+    fn skip_unreached(&self) -> Option<String> {
+        let unreached: Vec<_> =
+            self.cases.iter().enumerate().filter(|(index, _)| !self.ledger.has_case(*index)).collect();
+        unreached.iter().for_each(|(index, case)| self.ledger.add_case(*index, self.engine.never_reached(case)));
+        let (count, first) = (text::count(unreached.len(), "selected case"), &unreached.first()?.1.name);
+        Some(format!("the benchmark ended before the turn of {count}, such as {first}"))
     }
 
     /// Returns warnings.
@@ -158,7 +171,7 @@ impl Bench {
             };
             let (case, started) = ((index % self.cases.len() as u64) as usize, OnceLock::new());
             let note_start = || _ = started.set(Instant::now());
-            let record = Box::pin(self.engine.execute_noting(&self.cases[case], &cancel, &note_start)).await;
+            let record = self.engine.execute_noting(&self.cases[case], &cancel, &note_start).await;
             let started = *started.get_or_init(Instant::now);
             let delay = due.map_or(0.0, |due| millis(started.saturating_duration_since(due)));
             self.ledger.add(case, &Execution::new(index + 1, &record, millis(started - began), delay), record);

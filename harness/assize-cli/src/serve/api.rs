@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use assize::internal::{Case, Diagnostics, Project, text, warn};
+use assize::internal::{Case, Choice, Diagnostics, Project, text, warn};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Path, Query, Request, State};
@@ -20,7 +20,7 @@ use tokio::sync::oneshot;
 use super::active::{Active, Seat};
 use super::request::{self, Refusal, Start, within};
 use super::runs::{Page, Run};
-use crate::bench::{Bench, Choice, Plan};
+use crate::bench::{Bench, Plan, load_cases};
 
 const PREFIX: &str = "/v1/admin/test-harness";
 const LARGEST_BODY: usize = 64 * 1024;
@@ -61,7 +61,7 @@ impl Admin {
 
     /// As the files are now, so that an edited case needs no restart.
     async fn cases(self: &Arc<Self>) -> Result<Vec<Case>, Refusal> {
-        self.aside(|admin| admin.choice.load(&admin.project)).await
+        self.aside(|admin| load_cases(&admin.choice, &admin.project)).await
     }
 
     async fn stored(self: &Arc<Self>, id: &str) -> Result<Run, Refusal> {

@@ -9,12 +9,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::Context as _;
-use assize::internal::{Cancel, Exit, cancel_on_interrupt, runtime, warn};
+use assize::internal::{Cancel, Choice, Exit, cancel_on_interrupt, runtime, warn};
 use axum::Router;
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::routing::get;
 
-use crate::bench::Choice;
+use crate::bench::load_cases;
 use crate::context::Context;
 use crate::{listen, say};
 
@@ -34,7 +34,7 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Exit> {
     let project = context.project_with(&args.choice.flags())?;
     let key = project.settings.admin_api_key.as_deref().filter(|key| !key.is_empty());
     let key = key.context("the admin API needs a key: set EVAL_ADMIN_API_KEY to a long random text")?;
-    args.choice.load(&project)?;
+    load_cases(&args.choice, &project)?;
     let admin = Arc::new(api::Admin::new(project.clone(), args.choice.clone(), key)?);
     let runtime = runtime()?;
     let exit = runtime.block_on(async {

@@ -185,3 +185,39 @@ fn benchmarks_have_reports_and_compare_finds_a_slowdown() {
     project.assize(&["bench", "greets", "--mode=stress", "-n2"]).exits(0);
     project.assize(&["compare"]).exits(0).says("different loads: stress, concurrency 4; then stress, concurrency 1");
 }
+
+#[test]
+fn a_case_that_gets_no_execution_is_skipped_and_counts_as_one() {
+    let project = Project::new("cases: {a: {steps: [{run: 'true'}]}, b: {steps: [{run: 'false'}]}}");
+    let outcome = project.assize(&["bench", "-n", "1"]);
+    outcome.exits(0).says("before the turn of 1 selected case, such as t::b");
+    assert_eq!(outcome.record("t::b")["status"], "skipped");
+    project.assize_with(&["bench", "-n", "1"], &[("EVAL_MAX_SKIPPED", "0")]).exits(1);
+    assert_eq!(project.json("results/latest/run.json")["passed"], false);
+    assert_eq!(counts(&summary(&project, "t::a:: -n 2", 0)), [2, 2, 0]);
+}
+
+#[test]
+fn the_limit_on_skips_is_about_cases_however_many_executions_there_are() {
+    let cases = "cases: {a: {steps: [{run: 'true'}]}, b: {markers: [destructive], steps: [{run: 'true'}]}}";
+    Project::new(cases).env("EVAL_MAX_SKIPPED", "10%").assize(&["bench", "-n", "20"]).exits(1);
+}
+
+#[test]
+fn failures_within_the_allowance_call_no_webhook() {
+    let hook = Server::start(|_| reply(200, &[], ""));
+    let project = Project::new("cases: {a: {steps: [{run: 'true'}]}, b: {steps: [{run: 'false'}]}}");
+    let project = project.env("EVAL_WEBHOOK", &hook.url);
+    summary(&project, "--max-failures 1", 0);
+    assert!(hook.requests().is_empty());
+    summary(&project, "", 1);
+    assert_eq!(hook.requests().len(), 1);
+}
+
+#[test]
+fn stress_does_not_take_a_bug_that_only_the_judge_sees_for_gone() {
+    let cases =
+        "cases: {a: {steps: [{run: 'true'}]}, b: {markers: [{known_bug: noisy}], steps: [{run: 'true'}], judge: true}}";
+    let found = summary(&Project::new(cases), "--mode stress -n 4", 0);
+    assert_eq!([&found["successful"], &found["skipped"]], [2, 2]);
+}

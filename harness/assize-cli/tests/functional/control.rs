@@ -106,3 +106,20 @@ cases:
     assert_eq!(project.run().exits(0).says("1 passed (1 flaky)").record("t::a")["flaky"], true);
     assert_eq!(project.read("log"), "do\nundo\ndo\nundo\n");
 }
+
+#[test]
+fn what_never_ran_or_was_never_looked_up_is_no_pass() {
+    let cases = r#"
+actions:
+  maybe: {steps: [{run: "true"}, {run: "false", if: 1 == 2}]}
+cases:
+  failed_of_a_step_left_out: {steps: [{do: maybe, expect: {json.error: {exists: false}}}]}
+  passed_without_its_result: {vars: {n: 1}, steps: [{do: maybe, expect: {n: 1}}]}
+  failed_by_a_missing_key:
+    steps: [{run: [echo, '{"id": "a", "items": {"a": 1}}'], expect: {"json.items[json.idd]": {exists: false}}}]
+  passed_by_a_present_key:
+    steps: [{run: [echo, '{"id": "b", "items": {"a": 1}}'], expect: {"json.items[json.id].name": {exists: false}}}]
+  skipped_with_only_a_save: {steps: [{save: {x: "1"}}, {run: "false", if: x == 2}]}
+"#;
+    Project::new(cases).run().ends_as_named().says("the action's last step was left out").says("has no `idd`");
+}

@@ -87,3 +87,12 @@ cases:
         .says("wasn't ready");
     assert!(project.exists("stopped") && !is_alive(&project.read("pid")));
 }
+
+#[test]
+fn the_last_user_of_a_shared_fixture_is_warned_once() {
+    let cases = r#"
+fixtures: {shared: {scope: run, steps: [{run: "true"}]}}
+cases: {a: {needs: shared, steps: [{run: "true", soft: true, expect: {stdout: x}}]}}
+"#;
+    assert_eq!(Project::new(cases).run().exits(0).record("t::a")["warnings"].as_array().unwrap().len(), 1);
+}

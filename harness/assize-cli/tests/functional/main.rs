@@ -8,6 +8,7 @@ mod chat;
 mod chat_custom;
 mod chat_kortix;
 mod checks;
+mod connections;
 mod control;
 mod examples;
 mod fixtures;

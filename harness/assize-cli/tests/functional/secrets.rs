@@ -81,3 +81,23 @@ fn a_load_error_shows_no_secret_on_its_line() {
     let project = Project::new("cases: {a: {env: {PGPASSWORD: hunter22}, stesp: [{run: 'psql pg://me:letmein@db'}]}}");
     project.run().exits(2).says("[masked]").never_says("hunter22").never_says("letmein");
 }
+
+#[test]
+fn a_password_is_masked_in_a_json_body_and_in_a_url_that_it_spoils() {
+    let server = Server::start(|request| reply(400, &[], &request.body));
+    let cases = r#"
+cases:
+  failed:
+    steps:
+      - http: {url: "${env.URL}", json: {user: {password: "${'first' ~ 'word'}"}, key: a-plain-id}}
+        undo: {http: {url: "${env.URL}", json: [{api_token: "${env.PLAIN}"}]}}
+  error: {steps: [{http: "GET ${env.SPOILT}"}]}
+"#;
+    let project = Project::new(cases).env("URL", &server.url).env("PLAIN", "secondword");
+    let project = project.env("SPOILT", server.url.replace("://", "://me:Zk/thirdword@"));
+    let everything = project.run().ends_as_named().text.clone() + &project.everything_in("results");
+    assert!(everything.contains("a-plain-id"));
+    for secret in ["firstword", "secondword", "thirdword"] {
+        assert!(!everything.contains(secret), "{secret}");
+    }
+}

@@ -213,3 +213,58 @@ cases:
     assert_eq!(project.read("log"), "p\"ss w0rd pg://me:in-the-url@db second-session written-in-the-file\n");
     assert!(!project.exists("[masked]") && !project.exists("only-this-run"));
 }
+
+#[test]
+fn a_repeated_try_may_have_released_an_earlier_undo() {
+    let cases = r#"
+cases:
+  failed:
+    steps:
+      - {name: make, run: "true", undo: {do: log, with: {word: released}}}
+      - retry: {times: 1, every: 1ms}
+        steps: [{run: "true", undoes: make}, {run: "false", undo: {do: log, with: {word: owed}}}]
+"#;
+    let project = Project::new(&format!("{LOG}{cases}"));
+    project.run().ends_as_named();
+    assert_eq!(logged(&project), "owed owed");
+}
+
+#[test]
+fn what_a_probe_leaves_behind_fails_the_run() {
+    let cases =
+        r#"cases: {a: {markers: [{wait_for_cli: {run: "true", undo: {run: "false"}}}], steps: [{run: "true"}]}}"#;
+    Project::new(cases).run().exits(1).says("in the probe at cases/t.yaml:1").says("the undo of step 1 failed");
+}
+
+#[test]
+fn an_undo_that_an_earlier_attempt_dropped_is_still_mentioned() {
+    let cases = r#"
+cases:
+  passed:
+    attempts: 2
+    steps:
+      - run: [sh, -c, 'if [ -e seen ]; then echo "{\"id\": 1}"; else touch seen; echo "{}"; fi']
+        save: {id: json.id}
+        undo: {run: "true ${id}"}
+"#;
+    Project::new(cases).run().ends_as_named().says("in attempt 1, the undo of step 1 was dropped");
+}
+
+#[test]
+fn a_fixtures_folder_stays_for_an_undo_that_is_still_owed() {
+    for scope in ["case", "run"] {
+        let cases = r#"
+fixtures:
+  store: {scope: SCOPE, steps: [{write: {path: "${tmp}/item", text: x}}, {save: {item: "tmp ~ '/item'"}}]}
+cases:
+  error:
+    needs: store
+    steps: [{run: "true", undo: {run: [sh, -c, 'test -e mended && rm "$0"', "${store.item}"]}}]
+"#;
+        let project = Project::new(&cases.replace("SCOPE", scope));
+        project.run().ends_as_named();
+        project.write("mended", "");
+        project.assize(&["clean"]).exits(0);
+        assert!(files_under(&project.tmp()).is_empty());
+    }
+}

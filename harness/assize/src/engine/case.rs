@@ -14,7 +14,7 @@ use super::log::Log;
 use super::{Cancel, Engine, judging, outcome};
 use crate::fault::{self, Fault, class};
 use crate::model::{Case, Example, Name};
-use crate::record::{CaseRecord, Phase, Status, millis};
+use crate::record::{CaseRecord, Phase, SkipCause, Status, millis};
 use crate::secrets::Secrets;
 use crate::steps::Limit;
 
@@ -74,12 +74,12 @@ impl Engine {
     async fn attempts(self: &Arc<Self>, case: &Case, run_fixtures: &[Arc<Built>], cancel: &Cancel) -> CaseRecord {
         let secrets = Secrets::new(&self.project.vault);
         run_fixtures.iter().for_each(|built| secrets.inherit(&built.frame.host.secrets));
-        let mut earlier = Vec::new();
+        let (mut earlier, mut attempt) = (Vec::new(), 0);
         loop {
             let (mut record, left_something) = self.attempt(case, run_fixtures, &secrets, cancel).await;
             let is_setback = matches!(record.status, Status::Failed | Status::Error)
                 && record.failure_class.as_deref() != Some(class::BUG_IS_GONE);
-            let attempt = earlier.len() as u32 + 1;
+            attempt += 1;
             // A later pass must not hide what an undo has left behind.
             if !is_setback || left_something || attempt >= case.body.attempts || cancel.is_cancelled() {
                 record.flaky = record.status == Status::Passed && !earlier.is_empty();
@@ -93,6 +93,7 @@ impl Engine {
                 record.status,
                 record.reason.unwrap_or_default()
             ));
+            earlier.extend(record.warnings.iter().map(|warning| format!("in attempt {attempt}, {warning}")));
         }
     }
 
@@ -114,10 +115,12 @@ impl Engine {
         if let Some(knowledge) = body.knowledge.as_ref().filter(|_| done.is_ok()) {
             done = Box::pin(flow.gate(knowledge, &body.script.defaults)).await;
         }
+        let before = flow.log.mark();
         if done.is_ok() {
             done = flow.steps(&body.script.steps, "", &body.script.defaults).await;
         }
-        if done.is_ok() && flow.ran == 0 {
+        let has_only_saved = flow.log.has_declined && flow.log.mark() == before;
+        if done.is_ok() && (flow.ran == 0 || has_only_saved) {
             done = Err(fault::new(Status::Skipped, class::SKIPPED, "every step was left out, so nothing was checked"));
         }
         let request = body.judge.as_deref().filter(|_| self.court.is_some());
@@ -133,13 +136,11 @@ impl Engine {
         }
 
         let masker = secrets.masker();
-        let mut record = outcome::blank(case, &masker);
+        let mut record = outcome::identified(case, &masker);
         record.ms = millis(began.elapsed());
         let undo_failures = log.finish(done.as_ref().err().map(|fault| &**fault), &masker, &mut record);
-        record.command = record
-            .command
-            .take()
-            .filter(|written| record.own_steps().next().is_none_or(|step| step.action != *written));
+        let first_action = record.own_steps().next().map(|step| &*step.action);
+        record.command = outcome::command(case, &masker, first_action);
         match &done {
             Ok(()) => record.status = Status::Passed,
             Err(fault) => outcome::stop(&mut record, fault),
@@ -153,6 +154,14 @@ impl Engine {
         if cancel.is_cancelled() && judged.as_ref().is_some_and(Result::is_err) && record.status == Status::Passed {
             record.reason = Some("the run was interrupted before the judge had answered".into());
             outcome::stop(&mut record, &fault::cancelled());
+        }
+        if body.judge.is_some() && self.court.is_none() && record.known_bug.is_some() && record.status == Status::Passed
+        {
+            outcome::skip(
+                &mut record,
+                SkipCause::Unjudged,
+                "only the judge can tell whether its known bug is gone".into(),
+            );
         }
         outcome::conclude(&mut record, judged);
         let left_something = !undo_failures.is_empty();
@@ -199,7 +208,7 @@ fn define_vars(case: &Case, flow: &mut Flow<'_>) -> Result<(), Fault> {
     match &case.example {
         Some(Example::Written(tree)) => frame.define(&mut flow.vars, &name(), tree)?,
         Some(Example::Row(row)) => {
-            frame.host.secrets.learn_variable(&name(), row);
+            frame.host.learn_variable(&name(), row);
             flow.vars.set(&name(), Some(row.clone()));
         }
         None => {}

@@ -1,6 +1,7 @@
 //! Runs steps in order: `if`, `retry`, `skip`, and a step that acts by itself.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
@@ -78,6 +79,15 @@ impl From<Result<(), Fault>> for Ended {
     }
 }
 
+/// The result of an action's last step that never ran. Nothing can be said of its fields, not even that they are absent.
+struct LeftOut(&'static [&'static str]);
+
+impl Fields for LeftOut {
+    fn field(&self, name: &str) -> Option<Result<Value, String>> {
+        self.0.contains(&name).then(|| Err(format!("there is no `{name}`, as the action's last step was left out")))
+    }
+}
+
 impl<'f> Flow<'f> {
     pub fn new(frame: &'f Frame, phase: Phase, cancel: &'f Cancel) -> Self {
         let (vars, saved, cleanup, releases, log, rounds, names) = Default::default();
@@ -103,7 +113,7 @@ impl<'f> Flow<'f> {
     }
 
     pub fn save(&mut self, name: &Name, value: Value) {
-        self.frame.host.secrets.learn_variable(name, &value);
+        self.frame.host.learn_variable(name, &value);
         self.vars.set(name, Some(value));
         self.saved.push(name.clone());
     }
@@ -145,10 +155,14 @@ impl<'f> Flow<'f> {
                 Ok(true) => self.tries(at).await,
                 Ok(false) if callers.is_empty() => {
                     self.log.left_out.insert(id.to_owned());
+                    self.log.has_declined = true;
                     Ended::default()
                 }
                 // What its callers expect of it can't hold.
-                Ok(false) => self.verify(At { step: callers[0], callers: &callers[1..], ..at }, None, None, None),
+                Ok(false) => {
+                    let caller = At { step: callers[0], callers: &callers[1..], ..at };
+                    self.verify(caller, Some(Arc::new(LeftOut(step.fields()))), None, None)
+                }
                 Err(fault) => Err(fault).into(),
             };
             if let Some(fault) = &mut ended.fault {
@@ -180,7 +194,8 @@ impl<'f> Flow<'f> {
             .retry
             .as_ref()
             .filter(|_| inherits));
-        let (began, mark, owed_before, ran_before) = (Instant::now(), self.log.mark(), self.cleanup.len(), self.ran);
+        let (began, mark, ran_before) = (Instant::now(), self.log.mark(), self.ran);
+        let owed_before = self.frame.undos_owed.load(Ordering::Relaxed);
         let mut tries = 1;
         let (mut ended, before) = loop {
             let before = self.scope(at.defaults);
@@ -196,7 +211,7 @@ impl<'f> Flow<'f> {
                 Err(fault) => break (Err(fault).into(), before),
             }
             self.log.rewind(mark);
-            self.cleanup[owed_before..].iter_mut().for_each(Cleanup::supersede);
+            self.supersede(owed_before);
             tries += 1;
         };
         if tries > 1 {
@@ -272,7 +287,7 @@ impl<'f> Flow<'f> {
                 self.limit = self.limit.within(timeout);
                 match kind {
                     Some(kind) => self.act(at, kind, scope).await,
-                    None => self.control(at, scope).await,
+                    None => self.compound(at, scope).await,
                 }
             }
         };
@@ -282,7 +297,7 @@ impl<'f> Flow<'f> {
             self.owe_undo(&promise, at, &ended);
         }
         if self.frame.host.secrets.count() > secrets
-            && let Err(error) = self.frame.engine.journal.reseal(&self.frame.host.secrets)
+            && let Err(error) = self.frame.engine.journal.reseal(&self.frame.host.secrets, secrets)
         {
             self.log.warnings.push(format!("can't take a secret out of the undo journal: {error}"));
         }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::Engine;
@@ -31,6 +32,8 @@ pub struct Frame {
     pub fixtures: Vec<Arc<Built>>,
     pub services: Mutex<Vec<Arc<Running>>>,
     pub written_snapshots: Mutex<Vec<PathBuf>>,
+    /// So far, those that were released too.
+    pub undos_owed: AtomicU64,
 }
 
 impl Frame {
@@ -45,6 +48,7 @@ impl Frame {
             fixtures: Vec::new(),
             services: Mutex::default(),
             written_snapshots: Mutex::default(),
+            undos_owed: AtomicU64::new(0),
         }
     }
 
@@ -61,7 +65,7 @@ impl Frame {
     /// Evaluates `tree` with `vars`, and adds it to them as `name`.
     pub fn define(&self, vars: &mut Vars, name: &Name, tree: &expr::Tree) -> Result<(), Fault> {
         let value = tree.value(&Scope::new(self.host.clone(), vars.clone()))?;
-        self.host.secrets.learn_variable(name, &value);
+        self.host.learn_variable(name, &value);
         vars.set(name, Some(value));
         Ok(())
     }
@@ -78,7 +82,6 @@ impl Frame {
 
     /// Undoes, stops and removes all that it made. A failure stops nothing else, and is noted in the log.
     pub async fn end(&self, cleanup: Vec<Cleanup>, log: &mut Log) {
-        let failures = log.undo_failures.len();
         if !cleanup.is_empty() {
             Box::pin(self.clean_up(cleanup, log)).await;
         }
@@ -88,8 +91,11 @@ impl Frame {
                 fs::read_to_string(&path).and_then(|text| fs::write(&path, self.host.secrets.own_masker().mask(&text)));
             log.warnings.extend(masked.err().map(|error| format!("can't mask {}: {error}", path.display())));
         }
-        // An undo that is still owed may need a file there.
-        let Some(tmp) = self.host.used_tmp().filter(|_| log.undo_failures.len() == failures) else { return };
+        // An undo that is still owed may need a file there: its own, or for a fixture that of any case that it served.
+        let serves_the_run = self.fixture.as_ref().is_some_and(|fixture| fixture.per_run);
+        let is_needed =
+            !log.undo_failures.is_empty() || (serves_the_run && self.engine.has_failed_undo.load(Ordering::Relaxed));
+        let Some(tmp) = self.host.used_tmp().filter(|_| !is_needed) else { return };
         if let Err(error) = sys::remove_folder(tmp) {
             log.warnings.push(format!("can't remove {}: {error}", tmp.display()));
         }

@@ -13,6 +13,8 @@ pub struct Log {
     pub checks: Vec<CheckDraft>,
     pub warnings: Vec<String>,
     pub left_out: BTreeSet<String>,
+    /// Whether an `if` has left a step out. A loop without rounds leaves some out too.
+    pub has_declined: bool,
     /// The steps whose `retrieval` was empty, the last time that they ran.
     pub retrieved_nothing: BTreeSet<(String, Vec<usize>)>,
     pub knowledge: Option<KnowledgeRecord>,
@@ -56,7 +58,7 @@ pub struct FailureDraft {
 }
 
 /// A moment in a log.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Mark {
     pub steps: usize,
     pub checks: usize,
@@ -87,13 +89,14 @@ impl Log {
         self.checks.append(&mut other.checks);
         self.warnings.append(&mut other.warnings);
         self.left_out.append(&mut other.left_out);
+        self.has_declined |= other.has_declined;
         self.retrieved_nothing.append(&mut other.retrieved_nothing);
         self.undo_failures.append(&mut other.undo_failures);
     }
 
     /// Masks all of it into `record`, with `fault` as the reason. Returns a line for each failed undo.
     pub fn finish(self, fault: Option<&Details>, masker: &Masker, record: &mut CaseRecord) -> Vec<String> {
-        let offset = record.steps.len();
+        let (offset, earlier_checks) = (record.steps.len(), record.checks.len());
         record.steps.extend(self.steps.into_iter().map(|step| step.finish(masker)));
         record.checks.extend(self.checks.into_iter().map(|check| {
             let check = check.finish(masker);
@@ -106,7 +109,7 @@ impl Log {
             knowledge.gaps.iter_mut().for_each(|gap| masker.mask_in_place(&mut gap.message));
             record.knowledge = Some(knowledge);
         }
-        let soft = record.checks.iter().filter(|check| check.soft && !check.passed);
+        let soft = record.checks[earlier_checks..].iter().filter(|check| check.soft && !check.passed);
         record.warnings.extend(soft.map(|check| format!("step {}: {}", check.step, check.summary())));
 
         if let Some(fault) = fault {
@@ -130,11 +133,6 @@ impl Log {
         };
         self.undo_failures.into_iter().map(line).collect()
     }
-}
-
-/// Whether a record's reason or warning is one of the lines that [`Log::finish`] returns.
-pub fn is_undo_failure(line: &str) -> bool {
-    line.starts_with("the undo of ") && line.split_once(": ").is_some_and(|(what, _)| what.ends_with(" failed"))
 }
 
 fn describe(fault: &Details, failed_check: Option<&CheckRecord>, masker: &Masker) -> String {

@@ -3,15 +3,15 @@
 mod case;
 mod chat;
 mod clean;
-mod control;
+mod compound;
 mod fixtures;
 mod flow;
 mod frame;
-mod gate;
 mod judging;
 mod knowledge;
 mod locks;
 mod log;
+mod markers;
 mod outcome;
 mod recipe;
 mod release;
@@ -23,14 +23,13 @@ mod verify;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use assize_judge::internal::{Court, CustomJudge, Setup};
 pub use tokio_util::sync::CancellationToken as Cancel;
 
 pub use self::clean::{Cleaned, Cleaning};
 pub use self::judging::evidence;
-pub use self::log::is_undo_failure;
 pub use self::outcome::{conclude, conclude_again};
 pub use self::schedule::Event;
 use crate::diagnostic::Diagnostic;
@@ -64,8 +63,9 @@ pub struct Engine {
     /// Holds each case's `tmp`.
     scratch: Arc<Path>,
     locks: locks::Locks,
-    probes: gate::Probes,
+    probes: markers::Probes,
     run_fixtures: fixtures::RunFixtures,
+    has_failed_undo: AtomicBool,
 }
 
 impl Engine {
@@ -86,8 +86,8 @@ impl Engine {
         let journal = Journal::new(&project, &id, &scratch, !without_journal);
         sys::remove_if_killed(&scratch, journal.path());
         let locks = locks::Locks::new(project.locks_folder());
-        let (probes, run_fixtures) = Default::default();
-        Ok(Arc::new(Self { project, client, court, journal, scratch, locks, probes, run_fixtures }))
+        let (probes, run_fixtures, has_failed_undo) = Default::default();
+        Ok(Arc::new(Self { project, client, court, journal, scratch, locks, probes, run_fixtures, has_failed_undo }))
     }
 
     pub fn project(&self) -> &Arc<Project> {
@@ -131,15 +131,16 @@ impl Engine {
         cancel: &Cancel,
         started: &(dyn Fn() + Sync),
     ) -> CaseRecord {
-        match self.gate(case, cancel).await {
+        match self.held_back(case, cancel).await {
             Some(held_back) => held_back,
             None => self.run_case(case, cancel, None, started).await,
         }
     }
 
-    /// Ends the run-scoped fixtures that are left, and returns what went wrong in that.
+    /// Ends the run-scoped fixtures that are left, and returns what went wrong outside any case.
     pub async fn shut_down(self: &Arc<Self>) -> Vec<String> {
         let mut problems = self.end_run_fixtures().await;
+        problems.append(&mut crate::sync::lock(&self.probes.undo_failures));
         problems.extend(self.journal.close().err().map(|error| format!("can't tidy the undo journal: {error}")));
         // What is still owed may need a file there.
         if !self.journal.path().exists() {

@@ -4,14 +4,28 @@ use assize_judge::Verdict;
 use assize_judge::internal::{Judgement, Panel};
 
 use crate::fault::{Details, class};
+use crate::files::FORMAT;
 use crate::model::{Case, Step};
 use crate::readiness::FailureClass;
-use crate::record::{CaseRecord, FORMAT, Phase, SkipCause, Status};
+use crate::record::{CaseRecord, Phase, SkipCause, Status};
 use crate::secrets::Masker;
 use crate::text;
 
 /// What is known of a case before it runs.
 pub fn blank(case: &Case, masker: &Masker) -> CaseRecord {
+    CaseRecord { command: command(case, masker, None), ..identified(case, masker) }
+}
+
+/// The case's first command as it is written, unless the record has it already as the one that `ran` first.
+pub fn command(case: &Case, masker: &Masker, ran: Option<&str>) -> Option<String> {
+    let is_news = |text: &String| Some(text.as_str()) != ran;
+    let written = case.body.script.steps.iter().find_map(Step::first_command).filter(is_news)?;
+    let masked = masker.for_source(&written[..written.floor_char_boundary(4000)]).mask(&written);
+    Some(text::shorten(&masked, 1000)).filter(is_news)
+}
+
+/// [`blank`], without the command.
+pub fn identified(case: &Case, masker: &Masker) -> CaseRecord {
     let body = &case.body;
     let bug = body.markers.known_bug.as_deref();
     CaseRecord {
@@ -21,9 +35,6 @@ pub fn blank(case: &Case, masker: &Masker) -> CaseRecord {
         line: body.place.line(),
         about: body.about.as_deref().map(|about| masker.mask(about)),
         markers: body.markers.names.clone(),
-        command: body.script.steps.iter().find_map(Step::first_command).map(|command| {
-            text::shorten(&masker.for_source(&command[..command.floor_char_boundary(4000)]).mask(&command), 1000)
-        }),
         known_bug: bug.map(|bug| masker.mask(&bug.reason)),
         known_bug_step: bug.and_then(|bug| bug.step.clone()),
         pass_rate: body.pass_rate,

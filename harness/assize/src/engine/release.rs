@@ -41,9 +41,10 @@ impl Flow<'_> {
             _ => None,
         });
         let named: Vec<_> = named.collect();
-        let is_common = |value: &String| named.iter().all(|(.., values)| values.contains(value));
+        let firsts = named.iter().take(1).flat_map(|(.., values)| values);
+        let common: Vec<_> = firsts.filter(|value| named.iter().all(|(.., values)| values.contains(value))).collect();
         let is_mentioned = |values: &[String]| {
-            let mut own = values.iter().filter(|value| !is_common(value)).peekable();
+            let mut own = values.iter().filter(|value| !common.contains(value)).peekable();
             own.peek().is_some() && own.all(|value| release.mentions(value))
         };
         let mut released: Vec<_> =

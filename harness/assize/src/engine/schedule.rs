@@ -55,7 +55,7 @@ impl<F: Fn(Event<'_>) + Send + Sync + 'static> Schedule<F> {
         loop {
             let index = self.next.fetch_add(1, Ordering::Relaxed);
             let Some(case) = self.cases.get(index) else { break };
-            if let Some(record) = self.engine.gate(case, &cancel).await {
+            if let Some(record) = self.engine.held_back(case, &cancel).await {
                 (self.report)(Event::Finished { index, record: &record });
             } else if self.jobs > 1 && may_wait(case) {
                 // It waits for its locks aside, without a slot, so the cases behind it can run.

@@ -1,5 +1,6 @@
 //! What a case owes the world, and paying it back.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use super::Cancel;
@@ -27,15 +28,15 @@ pub struct Owed {
     pub rounds: Vec<usize>,
     pub vars: Vars,
     pub journalled: Option<u64>,
+    /// How many undos its frame had come to owe before it.
+    pub serial: u64,
     /// Whether its try was followed by another.
     pub superseded: bool,
 }
 
 impl Cleanup {
-    pub fn supersede(&mut self) {
-        if let Self::Undo(owed) = self {
-            owed.superseded = true;
-        }
+    fn owed_mut(&mut self) -> Option<&mut Owed> {
+        if let Self::Undo(owed) = self { Some(owed) } else { None }
     }
 }
 
@@ -137,8 +138,15 @@ impl Flow<'_> {
             rounds,
             vars: scope.vars,
             journalled,
+            serial: self.frame.undos_owed.fetch_add(1, Ordering::Relaxed),
             superseded: false,
         })));
+    }
+
+    /// Marks the undos of a try that is about to be repeated. Their places don't tell them, as `undoes` removes others.
+    pub fn supersede(&mut self, first_serial: u64) {
+        let newest_first = self.cleanup.iter_mut().rev().filter_map(Cleanup::owed_mut);
+        newest_first.take_while(|owed| owed.serial >= first_serial).for_each(|owed| owed.superseded = true);
     }
 
     fn journal(&self, Promise { undo, step, defaults, .. }: &Promise, scope: &Scope) -> Result<u64, Fault> {
@@ -188,6 +196,7 @@ impl Frame {
                         .iter()
                         .find(|check| !check.record.passed && !check.record.soft)
                         .cloned();
+                    self.engine.has_failed_undo.store(true, Ordering::Relaxed);
                     flow.log.undo_failures.push(UndoFailure { of: of_step.clone(), fault: *fault, check });
                 }
                 _ => {}

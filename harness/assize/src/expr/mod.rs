@@ -102,12 +102,18 @@ impl Expr {
 
     /// The value, or `None` where the expression merely leads nowhere.
     pub fn lookup(&self, scope: &Scope) -> Result<Option<Value>, EvalError> {
+        // With a key that is itself missing, nothing was looked up.
+        let nowhere =
+            || match self.paths().iter().skip(1).filter(|_| self.is_indexing()).find_map(|key| explain(key, scope)) {
+                Some((kind, message)) => Err(self.error(kind, message)),
+                None => Ok(None),
+            };
         match self.evaluate(scope) {
-            Ok(value) if value.is_undefined() => Ok(None),
+            Ok(value) if value.is_undefined() => nowhere(),
             Ok(value) if value::holds_undefined(&value, self.code.program.is_some()) => Err(self.missing(scope)),
             Ok(value) => Ok(Some(value)),
             Err(error) if error.kind == EvalErrorKind::Missing && !self.code.has_filters && self.is_indexing() => {
-                Ok(None)
+                nowhere()
             }
             Err(error) => Err(error),
         }
@@ -136,7 +142,7 @@ impl Expr {
         self.error(kind, message)
     }
 
-    /// Like `json.items[index].name`: nothing but look-ups, by keys that are themselves there.
+    /// Like `json.items[index].name`: nothing but look-ups.
     fn is_indexing(&self) -> bool {
         self.text().chars().all(|c| c.is_alphanumeric() || "_.[]'\"".contains(c))
     }

@@ -11,7 +11,7 @@ use minijinja::{State, Value};
 
 use super::{EvalError, EvalErrorKind};
 use crate::project::Project;
-use crate::secrets::Secrets;
+use crate::secrets::{Secrets, shortest_secret};
 use crate::sync::lock;
 use crate::text::{self, Legacy};
 
@@ -64,6 +64,24 @@ impl Host {
     pub fn new(project: Arc<Project>, secrets: Arc<Secrets>, scratch: Arc<Path>) -> Self {
         let unique = text::random_name(12);
         Self { project, secrets, unique, scratch, tmp: OnceLock::new(), ports: Mutex::default() }
+    }
+
+    /// Learns the secrets in a variable, and in the fields in it at any depth.
+    pub fn learn_variable(&self, name: &str, value: &Value) {
+        if let Some(text) = value.as_str() {
+            self.secrets.learn_named(name, text);
+        } else if value.is_number() {
+            self.secrets.learn_named(name, &value.to_string());
+        } else if let Some(fields) = super::fields(value) {
+            let is_secret = shortest_secret(name).is_some();
+            for (key, field) in fields {
+                // In a record, a plain `key` is an id.
+                let key = key.as_str().filter(|key| *key != "key").unwrap_or_default();
+                self.learn_variable(if is_secret && shortest_secret(key).is_none() { name } else { key }, &field);
+            }
+        } else {
+            super::items(value).into_iter().flatten().for_each(|item| self.learn_variable(name, &item));
+        }
     }
 
     /// The temporary folder, if it was made.

@@ -14,10 +14,9 @@ pub enum Format {
     Json,
 }
 
-/// Runs acceptance cases.
-#[derive(Clone, Debug, clap::Parser)]
-#[command(name = "acceptance", args_override_self = true)]
-pub struct RunArgs {
+// Which of the project's cases, for every command that runs some.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Choice {
     /// A case's whole name, a marker, a module or a part of a name. Several select their union
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
@@ -27,6 +26,29 @@ pub struct RunArgs {
     /// Leaves out what this filter selects
     #[arg(long, value_name = "FILTER")]
     skip: Vec<String>,
+}
+
+impl Choice {
+    /// The settings that it overrides.
+    pub fn flags(&self) -> Flags {
+        self.markers.iter().filter(|text| !text.trim().is_empty()).map(|text| ("markers", text.clone())).collect()
+    }
+
+    pub fn selection(&self) -> Selection {
+        // An editor may name a module with `::` at its end, and everything with an empty filter.
+        let tidy = |filters: &[String]| {
+            filters.iter().map(|text| text.trim_end_matches("::").to_owned()).filter(|text| !text.is_empty()).collect()
+        };
+        Selection { filters: tidy(&self.filters), skips: tidy(&self.skip), ..Selection::default() }
+    }
+}
+
+/// Runs acceptance cases.
+#[derive(Clone, Debug, clap::Parser)]
+#[command(name = "acceptance", args_override_self = true)]
+pub struct RunArgs {
+    #[command(flatten)]
+    choice: Choice,
     /// Takes filters as whole names, and reads only their files
     #[arg(long)]
     exact: bool,
@@ -82,20 +104,15 @@ pub struct RunArgs {
 impl RunArgs {
     pub(super) fn flags(&self) -> Flags {
         let flags = [
-            ("markers", self.markers.clone().filter(|text| !text.trim().is_empty())),
             ("jobs", self.jobs.clone()),
             ("update_snapshots", self.update_snapshots.then(|| "on".into())),
             ("judge.cache", self.no_cache.then(|| "off".into())),
         ];
-        flags.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+        flags.into_iter().filter_map(|(key, value)| Some((key, value?))).chain(self.choice.flags()).collect()
     }
 
     pub(super) fn selection(&self) -> Selection {
-        // An editor may name a module with `::` at its end, and everything with an empty filter.
-        let tidy = |filters: &[String]| {
-            filters.iter().map(|text| text.trim_end_matches("::").to_owned()).filter(|text| !text.is_empty()).collect()
-        };
-        Selection { filters: tidy(&self.filters), skips: tidy(&self.skip), exact: self.exact, shard: self.shard }
+        Selection { exact: self.exact, shard: self.shard, ..self.choice.selection() }
     }
 
     pub(super) fn format(&self) -> Format {

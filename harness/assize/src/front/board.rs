@@ -45,6 +45,8 @@ pub struct State {
     /// For each case with a pass rate: its selected examples, and the failed ones, which wait for all the others.
     rated: HashMap<Arc<str>, (usize, Waiting)>,
     progress: Progress,
+    /// Whether no more events will come.
+    is_closed: bool,
 }
 
 impl Board {
@@ -115,11 +117,18 @@ impl Board {
         indices
     }
 
+    /// Any case that is still undecided fails: the engine has panicked.
+    pub fn close(&self) {
+        self.state().is_closed = true;
+        self.decided.notify_all();
+    }
+
     /// Waits until the case is decided. Each can be taken once.
     pub fn take(&self, index: usize, show_progress: bool) -> Shown {
         let mut state = self.state();
         loop {
-            if let Some(shown) = state.shown[index].take() {
+            let lost = state.is_closed.then(|| Shown::Failed("Assize itself failed before this case ended".into()));
+            if let Some(shown) = state.shown[index].take().or(lost) {
                 state.progress.clear();
                 return shown;
             }

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use assize_judge::internal::CustomJudge;
 
-pub use self::args::RunArgs;
+pub use self::args::{Choice, RunArgs};
 pub use self::console::{Exit, cancel_on_interrupt, init_logging, note, print_errors, warn};
 pub use self::index::{INDEX_FILE, Index};
 pub use self::progress::Progress;

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::FutureExt;
 use tokio::runtime::Runtime;
 
 use super::args::Format;
@@ -54,10 +55,13 @@ impl Session<'_> {
         }
         let (engine, jobs, report) =
             (self.engine.clone(), project.settings.jobs(), reporter(board.clone(), recorder.clone(), is_json));
-        let stop = cancel.clone();
+        let (stop, watched) = (cancel.clone(), board.clone());
         let running = runtime.spawn(async move {
-            engine.run_all(cases, jobs, stop, report).await;
-            engine.shut_down().await
+            let ran = AssertUnwindSafe(engine.run_all(cases, jobs, stop, report)).catch_unwind().await;
+            watched.close();
+            let panic =
+                ran.is_err().then(|| "Assize itself panicked; `assize clean` runs any undo still owed".to_owned());
+            engine.shut_down().await.into_iter().chain(panic).collect::<Vec<_>>()
         });
         // libtest-mimic panics when its output is closed. The cases must still clean up.
         if !is_json

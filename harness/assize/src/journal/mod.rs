@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::seal::{Origin, Part, Reference, unseal};
 pub use self::stored::{Abandoned, abandoned};
+use crate::files::FORMAT;
 use crate::project::Project;
-use crate::record::FORMAT;
 use crate::secrets::Secrets;
 use crate::source::Place;
 use crate::sync::lock;
@@ -132,13 +132,16 @@ impl Journal {
         Ok(id)
     }
 
-    /// Writes the file anew if a case has learnt that something in its entries is a secret.
-    pub fn reseal(&self, secrets: &Arc<Secrets>) -> io::Result<()> {
+    /// Writes the file anew if a case has learnt that something in its entries is a secret, since it knew `known` of them.
+    pub fn reseal(&self, secrets: &Arc<Secrets>, known: usize) -> io::Result<()> {
+        let fresh = secrets.learnt_after(known);
         let mut state = lock(&self.state);
-        let is_stale = |(id, owed): (&u64, &Owed)| {
-            Arc::ptr_eq(&owed.undo.secrets, secrets) && self.debt(*id, &owed.undo, &owed.services) != owed.written
+        let shows = |part: &Part| matches!(part, Part::Text(text) if fresh.finds(text));
+        let is_stale = |Owed { undo, written, .. }: &Owed| {
+            Arc::ptr_eq(&undo.secrets, secrets)
+                && written.services.iter().chain([&written.undo]).flat_map(|sealed| &sealed.payload).any(shows)
         };
-        if state.owed.iter().any(is_stale) { self.rewrite(&mut state) } else { Ok(()) }
+        if state.owed.values().any(is_stale) { self.rewrite(&mut state) } else { Ok(()) }
     }
 
     /// If this can't be written, the worst outcome is an undo that `assize clean` repeats.

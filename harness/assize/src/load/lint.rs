@@ -160,9 +160,7 @@ impl<'a, 'e> Lint<'a, 'e> {
         Custom::NAMES.into_iter().for_each(|name| self.define(name));
         self.steps(&custom.start);
         // A later turn sees what an earlier one saved.
-        for step in &custom.steps {
-            step.walk(&mut |step| step.save.iter().for_each(|(name, _)| self.define(name)));
-        }
+        custom.steps.iter().for_each(|step| self.define_saves(step));
         self.steps(&custom.steps);
         self.check(custom.readings(), custom.steps.last().map_or(&[], Step::fields));
         (self.known, self.fixtures) = (known, fixtures);

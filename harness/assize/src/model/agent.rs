@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 
 use super::{Case, Comparison, Kind, Name, Step, Test, Variables, Wait};
 use crate::expr::{Expr, Template, Tree};
+use crate::project::AgentOverrides;
 
 #[derive(Debug)]
 pub struct Chat {
@@ -30,13 +31,6 @@ pub struct Agent {
     pub usual: Profile,
     /// With its `stress` block laid over it.
     pub stress: Option<Profile>,
-}
-
-/// What a benchmark changes in every agent.
-#[derive(Clone, Debug, Default)]
-pub struct AgentOverrides {
-    pub stress: bool,
-    pub model: Option<String>,
 }
 
 impl Agent {

@@ -57,9 +57,7 @@ impl RunFolder {
 
     /// Keeps the run's other processes from changing `run.json` and the reports.
     pub fn hold(&self) -> Result<File, StoreError> {
-        File::open(&self.path)
-            .and_then(|folder| folder.lock().map(|()| folder))
-            .map_err(StoreError::io("lock", &self.path))
+        crate::sys::lock_folder(&self.path).map_err(StoreError::io("lock", &self.path))
     }
 
     /// Visits the last record of each name, in the order of the names, with one in memory at a time. Returns how many

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::Totals;
+use crate::files::FORMAT;
 use crate::project::Project;
-use crate::record::FORMAT;
 use crate::select::Shard;
 use crate::settings::Share;
 use crate::text;

@@ -132,7 +132,9 @@ impl Publisher<'_> {
     ) {
         let Some(url) = &self.project.settings.webhook else { return };
         let marker = folder.path.join(".notified");
-        let has_failed = info.totals.failures() > info.totals.cancelled || !info.all_problems().is_empty();
+        // A benchmark may pass with failures.
+        let has_failures = info.totals.failures() > info.totals.cancelled && !info.passed;
+        let has_failed = has_failures || !info.all_problems().is_empty();
         // Once for a run, however many of its processes fail.
         let failed = has_failed && File::create_new(&marker).is_ok();
         if !failed && tracker.escalated.is_empty() {

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use super::RunInfo;
 use super::feedback::Item;
 use super::report::Digest;
-use crate::record::FORMAT;
+use crate::files::FORMAT;
 use crate::text;
 
 const MOST_LISTED: usize = 20;

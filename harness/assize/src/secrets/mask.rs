@@ -39,8 +39,12 @@ impl Masker {
         self.mask_part(text, 0..text.len())
     }
 
+    pub(crate) fn finds(&self, text: &str) -> bool {
+        self.forms().any(|form| text.contains(form))
+    }
+
     pub fn mask_in_place(&self, text: &mut String) {
-        if self.forms().any(|form| text.contains(form)) {
+        if self.finds(text) {
             *text = self.mask(text);
         }
     }

@@ -5,14 +5,13 @@ mod forms;
 mod mask;
 mod rules;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 pub use self::clip::Clip;
 pub use self::forms::Secret;
 pub use self::mask::{MASK, Masker};
 pub use self::rules::{TOKEN_LENGTH, shortest_secret, url_secrets};
-use crate::expr::{self, Value};
 use crate::sync::lock;
 
 /// The secrets of a whole process.
@@ -44,7 +43,22 @@ impl Vault {
 #[derive(Debug)]
 pub struct Secrets {
     vault: Arc<Vault>,
-    own: Mutex<HashMap<String, Arc<Secret>>>,
+    own: Mutex<Own>,
+}
+
+#[derive(Debug, Default)]
+struct Own {
+    /// Oldest first.
+    secrets: Vec<Arc<Secret>>,
+    values: HashSet<String>,
+}
+
+impl Own {
+    fn add(&mut self, secret: Arc<Secret>) {
+        if self.values.insert(secret.value().to_owned()) {
+            self.secrets.push(secret);
+        }
+    }
 }
 
 impl Secrets {
@@ -55,29 +69,35 @@ impl Secrets {
     pub fn masker(&self) -> Masker {
         let own = lock(&self.own);
         let recent = lock(&self.vault.recent);
-        let others = recent.iter().filter(|secret| !own.contains_key(secret.value()));
-        self.vault.lasting.with(own.values().chain(others).cloned())
+        let others = recent.iter().filter(|secret| !own.values.contains(secret.value()));
+        self.vault.lasting.with(own.secrets.iter().chain(others).cloned())
     }
 
     /// Without what other cases have learnt, so that a snapshot is the same whatever else ran.
     pub fn own_masker(&self) -> Masker {
-        self.vault.lasting.with(lock(&self.own).values().cloned())
+        self.vault.lasting.with(lock(&self.own).secrets.iter().cloned())
     }
 
     /// Grows with every secret that it learns.
     pub fn count(&self) -> usize {
-        lock(&self.own).len()
+        lock(&self.own).secrets.len()
+    }
+
+    /// Those that it has learnt since its [`count`](Self::count) was `known`.
+    pub fn learnt_after(&self, known: usize) -> Masker {
+        Masker::new(lock(&self.own).secrets[known..].to_vec())
     }
 
     /// Takes over what a fixture knows.
     pub fn inherit(&self, other: &Self) {
-        let theirs = lock(&other.own).clone();
-        lock(&self.own).extend(theirs);
+        let theirs = lock(&other.own).secrets.clone();
+        let mut own = lock(&self.own);
+        theirs.into_iter().for_each(|secret| own.add(secret));
     }
 
     pub fn learn(&self, value: &str) {
         let mut own = lock(&self.own);
-        if value.trim().is_empty() || value == MASK || own.contains_key(value) {
+        if value.trim().is_empty() || value == MASK || own.values.contains(value) {
             return;
         }
         let mut recent = lock(&self.vault.recent);
@@ -89,7 +109,7 @@ impl Secrets {
             recent.push_back(secret.clone());
             secret
         });
-        own.insert(value.to_owned(), secret);
+        own.add(secret);
     }
 
     /// Learns the passwords of any URLs in `text`.
@@ -104,24 +124,6 @@ impl Secrets {
             self.learn(value);
         }
         self.scan(value);
-    }
-
-    /// Learns from a variable, and from the fields in it at any depth.
-    pub fn learn_variable(&self, name: &str, value: &Value) {
-        if let Some(text) = value.as_str() {
-            self.learn_named(name, text);
-        } else if value.is_number() {
-            self.learn_named(name, &value.to_string());
-        } else if let Some(fields) = expr::fields(value) {
-            let is_secret = shortest_secret(name).is_some();
-            for (key, field) in fields {
-                // In a record, a plain `key` is an id.
-                let key = key.as_str().filter(|key| *key != "key").unwrap_or_default();
-                self.learn_variable(if is_secret && shortest_secret(key).is_none() { name } else { key }, &field);
-            }
-        } else {
-            expr::items(value).into_iter().flatten().for_each(|item| self.learn_variable(name, &item));
-        }
     }
 
     pub fn learn_header(&self, name: &str, value: &str) {

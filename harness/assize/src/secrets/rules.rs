@@ -44,14 +44,12 @@ fn words(name: &str) -> Vec<&str> {
 pub fn url_secrets(text: &str) -> Vec<String> {
     // A page of signed links must not make masking slow.
     const MOST_PARAMETERS: usize = 64;
-    let ends_url = |c: char| c.is_whitespace() || "#\"<>".contains(c);
-    let mut found = Vec::new();
-    for rest in text.split("://").skip(1) {
-        let authority = rest.split(|c| ends_url(c) || c == '/' || c == '?').next().unwrap_or_default();
-        let password =
-            authority.rsplit_once('@').and_then(|(user, _)| user.split_once(':')).map(|(_, password)| password);
-        found.extend(password.filter(|password| password.len() >= PASSWORD_LENGTH));
+    if !text.contains('@') && !text.contains('?') {
+        return Vec::new();
     }
+    let ends_url = |c: char| ends_word(c) || c == '#';
+    let passwords = text.split("://").skip(1).filter_map(password);
+    let mut found: Vec<_> = passwords.filter(|password| password.len() >= PASSWORD_LENGTH).collect();
     let queries = text.split('?').skip(1).filter_map(|rest| rest.split(|c| ends_url(c) || "'\\,".contains(c)).next());
     let parameters = queries.flat_map(|query| query.split('&')).filter_map(|pair| pair.split_once('='));
     found.extend(
@@ -62,6 +60,26 @@ pub fn url_secrets(text: &str) -> Vec<String> {
         found.into_iter().flat_map(|secret| [secret.to_owned(), percent_decoded(secret)]).collect();
     spelled.dedup();
     spelled
+}
+
+fn ends_word(c: char) -> bool {
+    c.is_whitespace() || "\"<>".contains(c)
+}
+
+/// The password in what follows a URL's `://`.
+fn password(rest: &str) -> Option<&str> {
+    let url = rest.split(ends_word).next()?;
+    let authority = url.split(['/', '?', '#']).next()?;
+    let credentials = match authority.rsplit_once('@') {
+        Some((credentials, _)) => credentials,
+        // A password pasted in with its `/` makes the URL invalid, and the error would show it.
+        None => {
+            let (host, port) = authority.split_once(':')?;
+            let is_valid = host.starts_with('[') || port.bytes().all(|byte| byte.is_ascii_digit());
+            url.rsplit_once('@').filter(|_| !is_valid)?.0
+        }
+    };
+    credentials.split_once(':').map(|(_, password)| password)
 }
 
 pub fn percent_decoded(text: &str) -> String {
@@ -136,5 +154,11 @@ mod tests {
     #[test]
     fn a_password_is_found_only_before_the_host() {
         assert_eq!(url_secrets("see pg://me:p%40ss@db/x and http://h:8080/a@b"), ["p%40ss", "p@ss"]);
+        assert!(url_secrets("http://[::1]:8080/a@b http://h/a:long@b").is_empty());
+    }
+
+    #[test]
+    fn a_password_is_found_even_where_it_spoils_its_url() {
+        assert_eq!(url_secrets("pg://me:Zk/9+x=@db/x, http://me:a#b?c@h"), ["Zk/9+x=", "a#b?c"]);
     }
 }

@@ -39,8 +39,7 @@ impl Environment {
         env.for_children = from_files.map(|(name, (value, _))| (name.clone(), value.clone())).collect();
         // So that a script finds the package's binaries, as a step does.
         let binaries = env.iter().find(|(name, _)| is_binary(name)).and_then(|(_, path)| Path::new(path).parent());
-        let search =
-            binaries.map(|folder| format!("{}:{}", folder.display(), env.get("PATH").unwrap_or("/usr/bin:/bin")));
+        let search = binaries.map(|folder| crate::sys::path_with(folder, env.get("PATH")));
         env.for_children.extend(search.map(|search| ("PATH".to_owned(), search)));
         Ok(env)
     }
@@ -75,8 +74,8 @@ impl Environment {
         BINARY_PREFIXES.iter().find_map(|prefix| self.get(&format!("{prefix}{name}")))
     }
 
-    /// The secrets in it, each with the name of the variable that holds it.
-    pub fn secrets(&self, listed: &[String]) -> Vec<(String, String)> {
+    /// `listed` names the variables that are secret whatever they hold.
+    pub fn secrets(&self, listed: &[String]) -> Vec<String> {
         let mut secrets = Vec::new();
         for (name, (value, origin)) in
             self.variables.iter().chain(self.shadowed.iter().map(|(name, rest)| (name, rest)))
@@ -85,9 +84,9 @@ impl Environment {
             if listed.contains(name)
                 || (!is_binary(name) && shortest.is_some_and(|shortest| value.chars().count() >= shortest))
             {
-                secrets.push((name.clone(), value.clone()));
+                secrets.push(value.clone());
             }
-            secrets.extend(url_secrets(value).into_iter().map(|password| (name.clone(), password)));
+            secrets.extend(url_secrets(value));
         }
         secrets
     }

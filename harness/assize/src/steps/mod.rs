@@ -2,22 +2,19 @@
 
 mod capture;
 pub mod chat;
-mod client;
 mod http;
 mod limit;
-mod request;
 mod run;
 mod serve;
 #[cfg(feature = "sql")]
 mod sql;
 mod sse;
-mod tls;
 
 use std::sync::{Arc, Mutex};
 
-pub use self::client::Client;
+pub use self::http::Client;
+pub use self::http::request::foresee_secrets;
 pub use self::limit::Limit;
-pub use self::request::foresee_secrets;
 pub use self::serve::Service;
 use crate::expr::{self, Fields, Scope};
 use crate::fault::{self, Fault};
@@ -32,7 +29,7 @@ use crate::text::{self, MIB};
 pub struct Session {
     family: Family,
     conversations: chat::Conversations,
-    cookies: Mutex<Option<Box<cookie_store::CookieStore>>>,
+    cookies: Mutex<http::Jar>,
     #[cfg(feature = "sql")]
     connections: sql::Connections,
 }

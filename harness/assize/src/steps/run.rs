@@ -78,7 +78,7 @@ pub fn start(
 
     let search =
         own.iter().find(|(name, _)| name == "PATH").map_or(project.env.get("PATH"), |(_, path)| path.as_deref());
-    let path = find_program(&words[0], &cwd, search.unwrap_or("/usr/bin:/bin"), context)?;
+    let path = find_program(&words[0], &cwd, search.unwrap_or(crate::sys::DEFAULT_PATH), context)?;
     let mut env: Vec<(OsString, Option<OsString>)> =
         project.env.for_children().map(|(name, value)| (name.into(), Some(value.into()))).collect();
     env.push(("PWD".into(), Some(cwd.clone().into())));

@@ -22,6 +22,19 @@ pub use self::pipe::Pipe;
 pub use self::process::{Child, Exit, Family, Program};
 pub use self::tree::kill_leftovers;
 
+/// Where programs are looked for when there is no `PATH`.
+pub const DEFAULT_PATH: &str = "/usr/bin:/bin";
+
+/// A value for `PATH` in which `folder` comes first.
+pub fn path_with(folder: &Path, rest: Option<&str>) -> String {
+    format!("{}:{}", folder.display(), rest.unwrap_or(DEFAULT_PATH))
+}
+
+/// Waits for the folder's lock, which lasts as long as the returned file.
+pub fn lock_folder(path: &Path) -> io::Result<fs::File> {
+    fs::File::open(path).and_then(|folder| folder.lock().map(|()| folder))
+}
+
 /// Ctrl-C, SIGTERM and a closed terminal. From its creation on, none of them ends the process.
 #[derive(Debug)]
 pub struct Interrupts(Vec<(i32, Signal)>);

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use self::daemon::{Daemon, events};
-pub use self::server::{Request, Server, reply};
+pub use self::server::{Request, Server, read_request, reply};
 
 pub const ASSIZE: &str = env!("CARGO_BIN_EXE_assize");
 

@@ -31,7 +31,7 @@ impl Server {
             for mut stream in listener.incoming().flatten() {
                 let (log, answer) = (log.clone(), answer.clone());
                 std::thread::spawn(move || {
-                    let request = read(&stream)?;
+                    let request = read_request(&stream)?;
                     log.lock().unwrap().push(request.clone());
                     stream.write_all(&answer(&request)).ok()
                 });
@@ -53,7 +53,7 @@ pub fn reply(status: u16, headers: &[&str], body: impl AsRef<[u8]>) -> Vec<u8> {
     [head.as_bytes(), body.as_ref()].concat()
 }
 
-fn read(stream: &TcpStream) -> Option<Request> {
+pub fn read_request(stream: &TcpStream) -> Option<Request> {
     let mut reader = BufReader::new(stream);
     let head: Vec<String> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let mut words = head.first()?.split(' ').map(str::to_owned);

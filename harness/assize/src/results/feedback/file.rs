@@ -6,9 +6,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{Item, Tracker};
+use crate::files::FORMAT;
 use crate::files::{self, StoreError};
 use crate::project::Project;
-use crate::record::FORMAT;
 
 #[derive(Deserialize, Serialize)]
 struct Document {

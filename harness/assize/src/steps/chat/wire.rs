@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue};
-use reqwest::{Method, Response};
+use hyper::Method;
+use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue};
 use serde_json::{Map, Value as Json};
 use url::Url;
 
@@ -12,8 +12,8 @@ use super::Turn;
 use crate::fault::{self, Fault, class};
 use crate::model::Endpoint;
 use crate::steps::capture::{Capture, past_limit};
-use crate::steps::http::{self, transport_fault};
-use crate::steps::request::{self, Header, Request};
+use crate::steps::http::request::{self, Header, Request};
+use crate::steps::http::{self, Response};
 use crate::steps::{Context, Report, sse};
 use crate::text;
 
@@ -69,7 +69,7 @@ impl<'a> Link<'a> {
         let options = endpoint.options.iter().map(|(name, value)| Ok((name.text(scope)?, value.json(scope)?)));
         let options = options.collect::<Result<_, Fault>>()?;
         // Setting up TLS takes a while, and is no part of the agent's cold start.
-        context.client.get().map_err(fault::environment)?;
+        context.client.route(&base).map_err(fault::environment)?;
         Ok(Self { context, options, base, headers, without_cookies: request::bars_cookies(&endpoint.headers, context) })
     }
 
@@ -100,7 +100,7 @@ impl<'a> Link<'a> {
         report: &mut Report,
     ) -> Result<Option<Response>, Fault> {
         let response = http::transmit(request, self.context, report).await?;
-        turn.status = Some(response.status().as_u16());
+        turn.status = Some(response.status.as_u16());
         if turn.refusal().is_none() {
             return Ok(Some(response));
         }
@@ -140,7 +140,8 @@ impl<'a> Link<'a> {
 
     async fn body(&self, response: Response) -> Result<Capture, Fault> {
         let mut body = Capture::new("body", self.context);
-        self.context.limit.guard(http::read_body(response, &mut body)).await??;
+        let read = self.context.limit.guard(response.body.read_into(&mut body)).await?;
+        read.map_err(|failure| failure.fault(&response.url))?;
         Ok(body)
     }
 }
@@ -159,8 +160,8 @@ async fn read_events<D: Decoder>(
     let too_long = || fault::failed(class::CHECK, past_limit("stream", limit));
     let (mut parser, mut length, before) = (sse::Parser::new(limit), 0, turn.arrivals.len());
     loop {
-        let chunk = response.chunk().await.map_err(|error| {
-            let mut fault = transport_fault(error, response.url());
+        let chunk = response.body.chunk().await.map_err(|failure| {
+            let mut fault = failure.fault(&response.url);
             fault.notes.push(format!("the stream was cut before {}", D::END));
             fault
         })?;
@@ -195,7 +196,7 @@ async fn read_events<D: Decoder>(
 /// must not hold up the turn, so that happens aside.
 fn release(mut response: Response) {
     const PATIENCE: Duration = Duration::from_secs(1);
-    tokio::spawn(tokio::time::timeout(PATIENCE, async move { while let Ok(Some(_)) = response.chunk().await {} }));
+    tokio::spawn(tokio::time::timeout(PATIENCE, async move { while let Ok(Some(_)) = response.body.chunk().await {} }));
 }
 
 /// The event's data. An error event, by its name or by its content, is the `Err`.

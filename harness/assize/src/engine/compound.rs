@@ -16,7 +16,7 @@ struct Snapshot {
 }
 
 impl<'f> Flow<'f> {
-    pub async fn control(&mut self, at: At<'_>, scope: &Scope) -> Ended {
+    pub async fn compound(&mut self, at: At<'_>, scope: &Scope) -> Ended {
         let done = match &at.step.kind {
             // Its last step does the verifying.
             Kind::Do(call) => return Box::pin(self.call(call, at, scope)).await,
@@ -40,7 +40,7 @@ impl<'f> Flow<'f> {
         };
         let before = self.snapshot();
         for (name, value) in &arguments {
-            self.frame.host.secrets.learn_variable(name, value);
+            self.frame.host.learn_variable(name, value);
             self.vars.set(name, Some(value.clone()));
         }
         let steps = &call.action.steps;
@@ -71,7 +71,7 @@ impl<'f> Flow<'f> {
         }
         let (count, mut done) = (items.len(), Ok(()));
         for (index, item) in items.into_iter().enumerate() {
-            self.frame.host.secrets.learn_variable(&each.name, &item);
+            self.frame.host.learn_variable(&each.name, &item);
             self.vars.set(&each.name, Some(item));
             done = self.round(index, &each.steps, at).await;
             if let Err(fault) = &mut done {
@@ -88,7 +88,7 @@ impl<'f> Flow<'f> {
         let what = format!("none of {} passed", text::count(items.len(), "item"));
         for (index, item) in items.into_iter().enumerate() {
             search.next(self);
-            self.frame.host.secrets.learn_variable(&each.name, &item);
+            self.frame.host.learn_variable(&each.name, &item);
             self.vars.set(&each.name, Some(item));
             let done = self.round(index, &each.steps, at).await;
             if search.is_over(self, done)? {

@@ -14,9 +14,12 @@ use crate::secrets::Secrets;
 use crate::sync::lock;
 use crate::text;
 
-/// For each distinct probe, why it fails, or `None` if it passes.
 #[derive(Default)]
-pub struct Probes(Mutex<HashMap<String, Arc<OnceCell<Option<String>>>>>);
+pub struct Probes {
+    /// For each distinct probe, why it fails, or `None` if it passes.
+    outcomes: Mutex<HashMap<String, Arc<OnceCell<Option<String>>>>>,
+    pub undo_failures: Mutex<Vec<String>>,
+}
 
 impl Engine {
     /// Why the case would be skipped, as far as that can be told without running anything.
@@ -37,7 +40,7 @@ impl Engine {
             return Some(reason);
         }
         for probe in &case.body.markers.wait_for_cli {
-            let cell = lock(&self.probes.0).entry(probe.written.clone()).or_default().clone();
+            let cell = lock(&self.probes.outcomes).entry(probe.written.clone()).or_default().clone();
             if let Some(reason) = cell.get_or_init(|| Box::pin(self.probe(probe, cancel))).await {
                 return Some((SkipCause::WaitForCli, reason.clone()));
             }
@@ -46,7 +49,7 @@ impl Engine {
     }
 
     /// The record of a case that isn't going to run.
-    pub(super) async fn gate(self: &Arc<Self>, case: &Case, cancel: &Cancel) -> Option<CaseRecord> {
+    pub(super) async fn held_back(self: &Arc<Self>, case: &Case, cancel: &Cancel) -> Option<CaseRecord> {
         let (cause, reason) = self.skip_reason(case, cancel).await?;
         let mut record = outcome::blank(case, &self.project.masker());
         match cause {
@@ -58,6 +61,13 @@ impl Engine {
         Some(record)
     }
 
+    /// The record of a selected case that a benchmark ended without running.
+    pub fn never_reached(&self, case: &Case) -> CaseRecord {
+        let mut record = outcome::blank(case, &self.project.masker());
+        outcome::skip(&mut record, SkipCause::NotReached, "the benchmark ended before its turn".into());
+        record
+    }
+
     async fn probe(self: &Arc<Self>, probe: &Probe, cancel: &Cancel) -> Option<String> {
         let frame = Frame::new(self, "probe".into(), &probe.step.place, Secrets::new(&self.project.vault));
         let mut flow = Flow::new(&frame, Phase::Case, cancel);
@@ -65,9 +75,11 @@ impl Engine {
         let (mut log, cleanup) = flow.into_parts();
         frame.end(cleanup, &mut log).await;
 
-        let fault = fault?;
         let (masker, mut record) = (frame.host.secrets.masker(), CaseRecord::default());
-        log.finish(Some(&fault), &masker, &mut record);
+        let left = log.finish(fault.as_deref(), &masker, &mut record);
+        let at = &probe.step.place;
+        lock(&self.probes.undo_failures).extend(left.iter().map(|failure| format!("in the probe at {at}, {failure}")));
+        let fault = fault?;
         let command = record.steps.last().map(|step| format!("`{}`", text::shorten(&step.action, 200)));
         let why = match record.checks.iter().find(|check| !check.passed) {
             Some(check) if check.implied && fault.status == Status::Failed => {

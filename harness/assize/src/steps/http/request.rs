@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use bytes::Bytes;
-use reqwest::Method;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
+use hyper::Method;
+use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
 use url::{Origin, Url, form_urlencoded};
 
-use super::Context;
-use super::run::LONGEST_REPEATED_INPUT;
-use crate::expr::{self, Scope, Template, quote_word};
+use crate::expr::{self, Scope, Template, Tree, quote_word};
 use crate::fault::{self, Fault, class};
 use crate::model::{Body, Http, Pairs, Part, Payload, Variables};
+use crate::steps::Context;
+use crate::steps::run::LONGEST_REPEATED_INPUT;
 use crate::text;
 
 #[derive(Clone)]
@@ -111,10 +111,14 @@ impl Request {
     }
 }
 
-/// Learns the secrets in a request's query and form without sending it.
+/// Learns the secrets in a request's query and fields without sending it.
 pub fn foresee_secrets(http: &Http, scope: &Scope) {
-    let form = http.body.as_deref().and_then(|body| if let Body::Form(fields) = body { Some(fields) } else { None });
-    http.query.as_deref().into_iter().chain(form).for_each(|fields| drop(pairs(fields, scope)));
+    match http.body.as_deref() {
+        Some(Body::Form(fields)) => drop(pairs(fields, scope)),
+        Some(Body::Json(tree)) => drop(json(tree, scope)),
+        _ => {}
+    }
+    http.query.iter().for_each(|fields| drop(pairs(fields, scope)));
     let url = http.url.text(scope).unwrap_or_else(|_| http.url.written());
     let query = url.split_once('?').map_or("", |(_, query)| query);
     form_urlencoded::parse(query.as_bytes()).for_each(|(name, value)| scope.host.secrets.learn_named(&name, &value));
@@ -206,10 +210,16 @@ fn pairs(pairs: &Pairs, scope: &Scope) -> Result<Vec<(String, String)>, Fault> {
     Ok(all)
 }
 
+fn json(tree: &Tree, scope: &Scope) -> Result<String, Fault> {
+    let text = tree.json_text(scope)?;
+    serde_json::from_str(&text).iter().for_each(|fields| scope.host.learn_variable("", fields));
+    Ok(text)
+}
+
 /// The bytes, and their media type.
 fn body(body: &Body, context: &Context<'_>) -> Result<(Vec<u8>, Option<String>), Fault> {
     Ok(match body {
-        Body::Json(tree) => (tree.json_text(context.scope)?.into_bytes(), Some("application/json".into())),
+        Body::Json(tree) => (json(tree, context.scope)?.into_bytes(), Some("application/json".into())),
         Body::Raw(payload) => (context.payload(payload)?, None),
         Body::Form(fields) => {
             let encoded =
