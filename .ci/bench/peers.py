@@ -168,16 +168,22 @@ class Workloads:
         return ours, "wrk -t1", per_100_000(wrk, r"Requests/sec: +([\d.]+)")
 
 
-def first_build(assize: Path, folder: Path) -> str:
+SOURCES = {
+    "first_build": ["--git", REPOSITORY.as_uri(), "assize"],
+    "first_build_by_path": ["--path", str(REPOSITORY / "harness/assize")],
+}
+
+
+def first_build(name: str, assize: Path, folder: Path) -> str:
     """A new crate's first `cargo test`, with cargo's default profile and the crates already downloaded."""
-    crate = folder / "newcomer"
+    crate = folder / name
     command("cargo", "new", "--vcs=none", crate, cwd=folder)()
     command(assize, "init", cwd=crate)()
     shutil.copy(REPOSITORY / "Cargo.lock", crate)
-    command("cargo", "add", "--dev", "--path", REPOSITORY / "harness/assize", cwd=crate)()
+    command("cargo", "add", "--dev", *SOURCES[name], cwd=crate)()
     command("cargo", "fetch", cwd=crate)()
     built = command("cargo", "test", "--test=acceptance", cwd=crate, env={"CARGO_TARGET_DIR": "target"})()
-    return f"| first_build | {built.seconds:.0f} s, {built.output.count('Compiling ')} crates | | |"
+    return f"| {name} | {built.seconds:.0f} s, {built.output.count('Compiling ')} crates | | |"
 
 
 ALL = ["start_up", "cli_1000", "http_10000", "http_100000", "waiting", "exact", "unoptimised", "load", "stored_runs"]
@@ -204,20 +210,20 @@ def measure(name: str, workloads: Workloads, rounds: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measures Assize against its peers.")
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join([*ALL, "first_build"]))
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join([*ALL, *SOURCES]))
     parser.add_argument("--assize", type=Path, help="a binary to measure, in place of building one")
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
-    if unknown := set(args.workloads) - {*ALL, "first_build"}:
+    if unknown := set(args.workloads) - {*ALL, *SOURCES}:
         parser.error(f"unknown workloads: {', '.join(unknown)}")
     if not args.assize:
         subprocess.run(["cargo", "build", "--release", "--package", "assize-cli"], cwd=REPOSITORY, check=True)
     assize = (args.assize or REPOSITORY / "target/release/assize").resolve()
     print("| workload | ours | against | ratio of times |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, nginx(Path(folder)) as url:
-        for name in args.workloads or [*ALL, "first_build"]:
-            if name == "first_build":
-                print(first_build(assize, Path(folder)))
+        for name in args.workloads or [*ALL, *SOURCES]:
+            if name in SOURCES:
+                print(first_build(name, assize, Path(folder)))
             else:
                 print(measure(name, Workloads(assize, Path(folder), url), args.rounds), flush=True)
 

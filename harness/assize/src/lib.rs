@@ -20,6 +20,9 @@
 //! | run cases without cargo, or work with results | the `assize` command, from the crate `assize-cli` |
 //! | query databases in cases | the cargo feature `sql` |
 
+// What only the `assize` command reaches is then left out of the user's build.
+#![cfg_attr(not(feature = "_internal"), allow(dead_code, unused_imports))]
+
 mod check;
 #[warn(missing_docs)]
 pub mod control;
@@ -59,6 +62,7 @@ pub mod judge {
 }
 
 /// What the `assize` command needs. It may change in any release.
+#[cfg(feature = "_internal")]
 #[doc(hidden)]
 pub mod internal {
     pub use crate::diagnostic::{Diagnostic, Diagnostics, did_you_mean, suggest};

@@ -1,6 +1,6 @@
 //! What has happened in a case so far. It becomes a record when the case ends and all its secrets are known.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::fault::Details;
 use crate::record::{CaseRecord, CheckRecord, KnowledgeRecord, Location, Phase, Problem, StepRecord};
@@ -149,10 +149,10 @@ impl StepDraft {
             names.chain(&mut chat.model).for_each(|name| masker.mask_in_place(name));
         }
         let outputs = self.outputs.into_iter().filter(|(_, clip)| !clip.is_empty());
+        self.record.outputs.extend(outputs.map(|(name, clip)| (name.to_owned(), clip.finish(masker))));
         StepRecord {
             action: self.action.finish(masker),
             input: self.input.map(|input| input.finish(masker)),
-            outputs: outputs.map(|(name, clip)| (name.to_owned(), clip.finish(masker))).collect::<BTreeMap<_, _>>(),
             repeat: self.repeat.map(|repeat| repeat.finish(masker)),
             ..self.record
         }

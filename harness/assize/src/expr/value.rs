@@ -20,7 +20,10 @@ pub fn from_json(json: &Json) -> Value {
 }
 
 pub fn object<K: Into<Value>>(fields: impl IntoIterator<Item = (K, Value)>) -> Value {
-    Value::from_object(fields.into_iter().map(|(key, value)| (key.into(), value)).collect::<BTreeMap<Value, Value>>())
+    // `collect` would compile a sort for every caller.
+    let mut object = BTreeMap::<Value, Value>::new();
+    object.extend(fields.into_iter().map(|(key, value)| (key.into(), value)));
+    Value::from_object(object)
 }
 
 pub fn to_json(value: &Value) -> Json {

@@ -158,8 +158,10 @@ impl Settings {
 
         let layered =
             given.iter().fold(Figment::new(), |all, (key, one)| all.merge(Serialized::default(key.name, &one.value)));
-        let mut settings: Self =
-            layered.extract().map_err(|error| Diagnostic::new(format!("invalid settings: {error}")))?;
+        let invalid = |error: &dyn std::error::Error| Diagnostic::new(format!("invalid settings: {error}"));
+        // By way of JSON, since figment's own deserializer is slow to compile for every struct.
+        let layered: serde_json::Value = layered.extract().map_err(|error| invalid(&error))?;
+        let mut settings = Self::deserialize(layered).map_err(|error| invalid(&error))?;
         settings.origins = given.into_iter().map(|(key, given)| (key.name, given)).collect();
         Ok((settings, unknown_variables(env)))
     }

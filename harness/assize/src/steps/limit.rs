@@ -1,8 +1,10 @@
 //! When a step has to stop.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use assize_judge::internal::format_duration;
+use futures_util::future::{Either, select};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -54,6 +56,13 @@ impl<'a> Limit<'a> {
 
     /// Runs `work`, and drops it when the limit is reached.
     pub async fn guard<T>(&self, work: impl Future<Output = T>) -> Result<T, Fault> {
+        match select(pin!(work), pin!(self.reached())).await {
+            Either::Left((done, _)) => Ok(done),
+            Either::Right((fault, _)) => Err(fault),
+        }
+    }
+
+    async fn reached(&self) -> Fault {
         let expired = async {
             let Some(deadline) = self.deadline else { return std::future::pending().await };
             tokio::time::sleep_until(deadline.at).await;
@@ -62,12 +71,8 @@ impl<'a> Limit<'a> {
         let interrupted = async {
             self.cancel.cancelled().await;
             tokio::time::sleep(self.grace).await;
+            fault::cancelled()
         };
-        tokio::select! {
-            biased;
-            done = work => Ok(done),
-            () = interrupted => Err(fault::cancelled()),
-            fault = expired => Err(fault),
-        }
+        select(pin!(interrupted), pin!(expired)).await.factor_first().0
     }
 }

@@ -1,5 +1,7 @@
 //! Sends a request with the case's cookies, and follows its redirects.
 
+use std::pin::pin;
+
 use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, COOKIE, HeaderMap, HeaderValue, LOCATION, SET_COOKIE};
 use hyper::{Method, StatusCode};
 
@@ -20,7 +22,8 @@ pub async fn open(request: Request, context: &Context<'_>, report: &mut Report) 
 pub async fn transmit(request: Request, context: &Context<'_>, report: &mut Report) -> Result<Response, Fault> {
     let first = request.clone();
     report.repeat = Some(Box::new(move || first.curl()));
-    let response = context.limit.guard(follow(request, context, &mut report.started)).await??;
+    // Pinned here, or `guard` would hold room for it twice.
+    let response = context.limit.guard(pin!(follow(request, context, &mut report.started))).await??;
     report.record.status = Some(response.status.as_u16());
     Ok(response)
 }
