@@ -1,79 +1,27 @@
 //! The one entry point for the harness: picks who judges, and hears cases.
 
-use std::collections::BTreeMap;
-use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::backend::{self, Backend, KeySource};
 use crate::custom::CustomJudge;
+use crate::gate::Gate;
 use crate::health::{self, Health};
-use crate::judgement::{JudgedBy, Judgement, Tokens};
-use crate::model::Gate;
+use crate::judgement::{Answered, JudgedBy, Judgement};
 use crate::prompt::Question;
 use crate::role::{DEFAULT_ROLE, Role, Roles};
 use crate::settings::{Member, Settings};
+use crate::setup::Setup;
 use crate::{Error, Evidence, panel, reply, rules};
 
 const MOST_SEATS: usize = 25;
 
 /// A step must also be this much slower before twice as long means anything but noise.
 const NOTICEABLE_MS: u64 = 250;
-
-/// Hands out the harness's HTTP client. It is called for each request, and never by the rules. The client should follow
-/// no redirects, or a key could travel to another host.
-pub type ClientSource = Arc<dyn Fn() -> Result<reqwest::Client, String> + Send + Sync>;
-
-/// Replaces the secrets in a text.
-pub type Mask = Arc<dyn Fn(&str) -> String + Send + Sync>;
-
-/// What a [`Court`] is built from.
-#[derive(Clone)]
-pub struct Setup {
-    pub settings: Settings,
-    /// `EVAL_AGENT_JUDGE`.
-    pub model_on: bool,
-    /// Where API keys are looked up. The `command` back end's program gets these too.
-    pub env: BTreeMap<String, String>,
-    /// The project's root, where the `command` back end's program runs.
-    pub root: PathBuf,
-    pub roles: Roles,
-    /// Created when first written to. With `None`, nothing is cached.
-    pub cache_dir: Option<PathBuf>,
-    /// A file in the run's folder, through which the run's processes share `judge.max_calls`. It is created only if
-    /// that is set. With `None`, this court counts alone.
-    pub call_ledger: Option<PathBuf>,
-    pub client: ClientSource,
-    /// Keeps secrets out of the cache, and out of what an error quotes from a judge.
-    pub mask: Mask,
-    pub judges: Vec<CustomJudge>,
-}
-
-impl fmt::Debug for Setup {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Setup")
-            .field("settings", &self.settings)
-            .field("model_on", &self.model_on)
-            .finish_non_exhaustive()
-    }
-}
-
-/// A model's answer, and what it cost.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Answered<T> {
-    #[serde(flatten)]
-    pub value: T,
-    pub backend: String,
-    pub model: Option<String>,
-    pub cached: bool,
-    pub tokens: Tokens,
-}
 
 #[derive(Debug)]
 enum Bench {

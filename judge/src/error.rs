@@ -1,6 +1,6 @@
 use std::fmt::Display;
 
-use crate::judgement::Tokens;
+use crate::tokens::Tokens;
 
 /// Why there is no judgement. The case becomes an `error` with this message.
 #[derive(Clone, Debug, thiserror::Error)]

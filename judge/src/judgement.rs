@@ -2,13 +2,11 @@
 
 use std::cell::LazyCell;
 use std::cmp::Reverse;
-use std::iter::Sum;
-use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::panel::Panel;
 use crate::text::{excerpt, without_whitespace};
+use crate::tokens::Tokens;
 use crate::{Assessment, Criterion, Evidence, Finding, Kind, Severity, Verdict};
 
 /// What `cases.jsonl` stores as `judge`.
@@ -53,24 +51,41 @@ pub struct CriterionResult {
     pub reason: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tokens {
-    pub input: u64,
-    pub output: u64,
+/// A model's answer, and what it cost.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answered<T> {
+    #[serde(flatten)]
+    pub value: T,
+    pub backend: String,
+    pub model: Option<String>,
+    pub cached: bool,
+    pub tokens: Tokens,
 }
 
-impl AddAssign for Tokens {
-    fn add_assign(&mut self, other: Self) {
-        self.input = self.input.saturating_add(other.input);
-        self.output = self.output.saturating_add(other.output);
-    }
+/// How a panel voted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Panel {
+    pub votes: Vec<Vote>,
+    /// A line for each question on which usable members differed.
+    pub disagreements: Vec<String>,
 }
 
-impl Sum for Tokens {
-    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        let mut total = Self::default();
-        all.for_each(|tokens| total += tokens);
-        total
+/// What one seat said: a verdict with its findings, or why it was unusable.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Vote {
+    pub judge: String,
+    pub verdict: Option<Verdict>,
+    pub findings: Vec<Finding>,
+    pub error: Option<String>,
+}
+
+impl Panel {
+    /// What a reader should know before trusting the majority.
+    pub fn caveats(&self) -> impl Iterator<Item = String> {
+        let split = self.disagreements.iter().map(|split| format!("the panel split on {split}"));
+        let absent =
+            |vote: &Vote| Some(format!("the panel went without member {}: {}", vote.judge, vote.error.as_ref()?));
+        split.chain(self.votes.iter().filter_map(absent))
     }
 }
 

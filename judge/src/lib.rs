@@ -47,16 +47,18 @@ mod duration;
 mod error;
 mod evidence;
 mod fence;
+mod gate;
 mod health;
 mod judgement;
-mod model;
 mod panel;
 mod prompt;
 mod reply;
 mod role;
 mod rules;
 mod settings;
+mod setup;
 mod text;
+mod tokens;
 
 pub use assessment::{Assessment, Finding, Kind, Severity, Verdict};
 pub use custom::Judge;
@@ -71,13 +73,14 @@ pub use evidence::{Check, Criterion, Evidence, Step};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::calibration::{Calibration, Label, Miss, Rate, Row, Transcript, TranscriptSet};
-    pub use crate::court::{Answered, ClientSource, Court, Mask, Setup};
+    pub use crate::court::Court;
     pub use crate::custom::CustomJudge;
     pub use crate::duration::{format_duration, parse_duration};
     pub use crate::health::{Health, HealthStatus, Priority};
-    pub use crate::judgement::{CriterionResult, JudgedBy, Judgement, Tokens};
-    pub use crate::panel::{Panel, Vote};
+    pub use crate::judgement::{Answered, CriterionResult, JudgedBy, Judgement, Panel, Vote};
     pub use crate::prompt::transcript;
     pub use crate::role::{DEFAULT_ROLE, Role, Roles};
     pub use crate::settings::{CommandInput, Member, Settings};
+    pub use crate::setup::{ClientSource, Mask, Setup};
+    pub use crate::tokens::Tokens;
 }

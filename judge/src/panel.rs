@@ -3,37 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
-use crate::judgement::{CriterionResult, JudgedBy, Judgement, Tokens};
+use crate::judgement::{CriterionResult, JudgedBy, Judgement, Panel, Vote};
+use crate::tokens::Tokens;
 use crate::{Criterion, Error, Finding, Verdict};
-
-/// How a panel voted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Panel {
-    pub votes: Vec<Vote>,
-    /// A line for each question on which usable members differed.
-    pub disagreements: Vec<String>,
-}
-
-/// What one seat said: a verdict with its findings, or why it was unusable.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Vote {
-    pub judge: String,
-    pub verdict: Option<Verdict>,
-    pub findings: Vec<Finding>,
-    pub error: Option<String>,
-}
-
-impl Panel {
-    /// What a reader should know before trusting the majority.
-    pub fn caveats(&self) -> impl Iterator<Item = String> {
-        let split = self.disagreements.iter().map(|split| format!("the panel split on {split}"));
-        let absent =
-            |vote: &Vote| Some(format!("the panel went without member {}: {}", vote.judge, vote.error.as_ref()?));
-        split.chain(self.votes.iter().filter_map(absent))
-    }
-}
 
 struct Count {
     seats: usize,

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::CUT_OFF;
 use super::http::{Protocol, Request, with_raw_field};
-use crate::judgement::Tokens;
 use crate::text::excerpt;
+use crate::tokens::Tokens;
 
 pub(super) const PROTOCOL: Protocol = Protocol {
     name: "anthropic",

@@ -11,12 +11,12 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 use super::{MAX_REPLY_BYTES, Reply, anthropic};
-use crate::court::{Mask, Setup};
 use crate::duration::format_duration;
-use crate::judgement::Tokens;
 use crate::prompt::Question;
 use crate::settings::{CommandInput, Settings};
+use crate::setup::{Mask, Setup};
 use crate::text::{excerpt, sha256_hex};
+use crate::tokens::Tokens;
 
 /// A file up to this size may be a script, and counts in the cache by its content.
 const LARGEST_SCRIPT: u64 = 1 << 20;

@@ -9,12 +9,12 @@ use reqwest::{StatusCode, Url};
 use serde_json::{Value, json};
 
 use super::{KeySource, MAX_REPLY_BYTES, Reply};
-use crate::court::{ClientSource, Setup};
 use crate::duration::format_duration;
-use crate::judgement::Tokens;
 use crate::prompt::Question;
 use crate::settings::Settings;
+use crate::setup::{ClientSource, Setup};
 use crate::text::excerpt;
+use crate::tokens::Tokens;
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 

@@ -7,10 +7,10 @@ mod openai;
 
 use serde_json::Value;
 
-use crate::court::Setup;
-use crate::judgement::Tokens;
 use crate::prompt::Question;
 use crate::settings::Settings;
+use crate::setup::Setup;
+use crate::tokens::Tokens;
 
 /// No real reply comes near this, so more is a fault and is not read into memory.
 const MAX_REPLY_BYTES: usize = 4 << 20;

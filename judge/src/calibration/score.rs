@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::{Label, Transcript};
-use crate::judgement::{Judgement, Tokens};
+use crate::judgement::Judgement;
+use crate::tokens::Tokens;
 use crate::{Error, Severity, Verdict};
 
 /// The 97.5th percentile of the normal distribution, for 95% intervals.

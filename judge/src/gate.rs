@@ -12,9 +12,10 @@ use tokio::sync::Semaphore;
 use crate::Error;
 use crate::backend::Backend;
 use crate::cache::Entry;
-use crate::court::{Answered, Mask, Setup};
-use crate::judgement::Tokens;
+use crate::judgement::Answered;
 use crate::prompt::Question;
+use crate::setup::{Mask, Setup};
+use crate::tokens::Tokens;
 
 /// What all the models of a run share.
 pub(crate) struct Gate {
