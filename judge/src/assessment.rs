@@ -8,6 +8,45 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 
 /// A judge's answers and findings for one case.
+///
+/// To test your judge, give it evidence and read what it says:
+///
+/// ```
+/// use assize_judge::{Assessment, Error, Evidence, Finding, Judge, Kind, Severity, Step, Verdict};
+///
+/// struct Terse;
+///
+/// impl Judge for Terse {
+///     fn name(&self) -> &str {
+///         "terse"
+///     }
+///
+///     async fn assess(&self, evidence: &Evidence) -> Result<Assessment, Error> {
+///         let outputs = evidence.steps.iter().flat_map(|step| step.outputs.values());
+///         let lines = outputs.flat_map(|text| text.lines()).count();
+///         let mut assessment = Assessment::new();
+///         assessment.answer("speaks", lines > 0, format!("{lines} lines")).explain("Lines were counted.");
+///         if lines > 1 {
+///             assessment.report(Finding::new(Severity::Low, Kind::Format, "one line would do"));
+///         }
+///         Ok(assessment)
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Error> {
+/// let mut evidence = Evidence::new("notes::list");
+/// evidence.steps.push(Step::new("run", "notes list").with_output("stdout", "milk\neggs"));
+///
+/// let assessment = Terse.assess(&evidence).await?;
+/// assert_eq!(assessment.is_met("speaks"), Some(true));
+/// assert_eq!(assessment.reason("speaks"), Some("2 lines"));
+/// assert_eq!(assessment.is_met("polite"), None);
+/// assert_eq!(Verdict::of(assessment.findings()), Verdict::Warn);
+/// assert_eq!(assessment.reasoning(), "Lines were counted.");
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Assessment {
     pub(crate) answers: Vec<Answer>,
@@ -44,6 +83,31 @@ impl Assessment {
     pub fn explain(&mut self, reasoning: impl Into<String>) -> &mut Self {
         self.reasoning = reasoning.into();
         self
+    }
+
+    /// The answer to the criterion with this id; `None` unless it has exactly one.
+    pub fn is_met(&self, id: &str) -> Option<bool> {
+        self.only_answer(id).map(|answer| answer.met)
+    }
+
+    /// The reason that was given with that answer.
+    pub fn reason(&self, id: &str) -> Option<&str> {
+        self.only_answer(id).map(|answer| answer.reason.as_str())
+    }
+
+    /// What was [reported](Self::report), in that order. Unmet criteria are not among these.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// What was [explained](Self::explain), or an empty text.
+    pub fn reasoning(&self) -> &str {
+        &self.reasoning
+    }
+
+    fn only_answer(&self, id: &str) -> Option<&Answer> {
+        let mut own = self.answers.iter().filter(|answer| answer.id == id);
+        own.next().filter(|_| own.next().is_none())
     }
 }
 
@@ -132,7 +196,7 @@ impl FromStr for Severity {
 }
 
 /// What sort of fault a finding is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Kind {

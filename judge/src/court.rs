@@ -14,7 +14,7 @@ use crate::health::{self, Health};
 use crate::judgement::{Answered, JudgedBy, Judgement};
 use crate::prompt::Question;
 use crate::role::{DEFAULT_ROLE, Role, Roles};
-use crate::settings::{Member, Settings};
+use crate::settings::Member;
 use crate::setup::Setup;
 use crate::{Error, Evidence, panel, reply, rules};
 
@@ -23,7 +23,7 @@ const MOST_SEATS: usize = 25;
 /// A step must also be this much slower before twice as long means anything but noise.
 const NOTICEABLE_MS: u64 = 250;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Bench {
     Rules,
     Single(Seat),
@@ -36,11 +36,13 @@ enum Seat {
     Model { backend: Arc<Backend>, role: Option<Role> },
 }
 
-/// Judges cases. Build one for the process, and share it: it holds the limits on concurrency and calls.
-#[derive(Debug)]
+/// Judges cases. Build one for the process, and share it or its clones: they hold the limits on concurrency and calls.
+///
+/// Whatever it returns has been through [`Setup::mask`]: a reply can hold what the judge wasn't shown, such as its key.
+#[derive(Clone, Debug)]
 pub struct Court {
     bench: Bench,
-    gate: Gate,
+    gate: Arc<Gate>,
     roles: Roles,
     timeout: Duration,
     max_evidence: usize,
@@ -52,7 +54,7 @@ impl Court {
         setup.settings.validate().map_err(Error::new)?;
         Ok(Self {
             bench: Bench::new(&setup).map_err(Error::new)?,
-            gate: Gate::new(&setup),
+            gate: Arc::new(Gate::new(&setup)),
             timeout: setup.settings.timeout,
             max_evidence: setup.settings.max_evidence,
             roles: setup.roles,
@@ -92,7 +94,7 @@ impl Court {
                 return Err(Error::new(format!("two criteria have the id `{}`", criterion.id)));
             }
         }
-        match &self.bench {
+        self.masked(match &self.bench {
             Bench::Rules => Ok(rules::judge(evidence)),
             Bench::Single(seat) => self.hear(seat, 0, evidence).await,
             Bench::Panel(seats) => {
@@ -101,7 +103,7 @@ impl Court {
                 });
                 panel::combine(&evidence.criteria, &join_all(hearings).await)
             }
-        }
+        })
     }
 
     /// Asks `regression_judge` what is worse in `current`. Of a panel, the first model answers.
@@ -115,7 +117,7 @@ impl Court {
             }
         }
         let role = self.roles.find("regression_judge")?;
-        self.hear_model(self.first_model()?, 0, &role, &current, Some(earlier)).await
+        self.masked(self.hear_model(self.first_model()?, 0, &role, &current, Some(earlier)).await)
     }
 
     /// Asks `health_analyst` about a run. Both texts are masked already, and may be prose, a table or JSON.
@@ -136,7 +138,16 @@ impl Court {
         schema: &Value,
     ) -> Result<Answered<T>, Error> {
         let question = Question::about_data(role, sections, schema, self.max_evidence);
-        self.gate.ask(self.first_model()?, 0, &question, |text| reply::read_object(text, &question.shown)).await
+        let mask = &*self.gate.mask;
+        let read = |text: &str| reply::read_masked(text, &question, mask);
+        self.gate.ask(self.first_model()?, 0, &question, read).await.map_err(|error| error.masked(mask))
+    }
+
+    fn masked(&self, judged: Result<Judgement, Error>) -> Result<Judgement, Error> {
+        let mask = &*self.gate.mask;
+        let mut judgement = judged.map_err(|error| error.masked(mask))?;
+        judgement.mask(|text| *text = mask(text));
+        Ok(judgement)
     }
 
     fn first_model(&self) -> Result<&Backend, Error> {
@@ -196,8 +207,7 @@ impl Bench {
             names.push(name);
         }
         let settings = &setup.settings;
-        let mut chosen = settings.backend.iter().chain(settings.panel.iter().flat_map(|member| &member.backend));
-        if let Some(unknown) = chosen.find(|name| !names.contains(&name.as_str())) {
+        if let Some(unknown) = settings.named().find(|name| !names.contains(name)) {
             return Err(format!(
                 "unknown judge.backend `{unknown}`: expected {}, or a judge that cases/main.rs registers (under cargo test)",
                 names.join(", ")
@@ -215,6 +225,16 @@ impl Bench {
                     )));
                 }
                 seats.extend(std::iter::repeat_n(Seat::new(member, setup).map_err(at_member)?, samples));
+            }
+            // A run that went without it would be green by a standard that nobody applied.
+            let mut due = (setup.judges.iter().map(CustomJudge::name))
+                .filter(|name| settings.backend.as_deref().is_none_or(|chosen| chosen == *name));
+            let sits = |name| seats.iter().any(|seat| matches!(seat, Seat::Custom(judge) if judge.name() == name));
+            if let Some(name) = due.clone().next().filter(|_| !due.any(sits)) {
+                return Err(format!(
+                    "the registered judge `{name}` has no seat on judge.panel: add a member with backend = \"{name}\", \
+                     or set judge.backend to a model's back end to go without it"
+                ));
             }
             return Ok(Self::Panel(seats));
         }
@@ -242,7 +262,7 @@ impl Seat {
             return Ok(Self::Custom(judge.clone()));
         }
         // The provider's usual key is for the address in `[judge]`, and must not reach a member's other server.
-        let is_elsewhere = member.base_url.is_some() && member.base_url != setup.settings.base_url;
+        let is_elsewhere = member.base_url.is_some() && member.base_url != setup.settings.inherited_by(member).base_url;
         let key = match member.api_key_env.as_deref() {
             Some(variable) => KeySource::Variable(variable),
             None if is_elsewhere => KeySource::None,

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -14,13 +14,15 @@ use crate::{Assessment, Error, Evidence};
 /// A judge of your own. See the [crate's front page](crate) for an example.
 ///
 /// Once registered, it judges whenever `judge.backend` names it or is unset, whether or not `EVAL_AGENT_JUDGE` is on.
+/// Where `judge.panel` is in force, it needs a seat there, or the run is refused.
 pub trait Judge: Send + Sync + 'static {
     /// The name that `judge.backend` selects it by, and that results show.
     fn name(&self) -> &str;
 
     /// Answers each of `evidence.criteria` once, and reports any findings. Write it as an `async fn`.
     ///
-    /// It runs on tokio, for several cases at once, so hand long blocking work to `spawn_blocking`.
+    /// It runs on tokio, for several cases at once, so hand long blocking work to `spawn_blocking`. Work that blocks
+    /// can't be stopped at `judge.timeout`, but a late answer is an error all the same.
     fn assess(&self, evidence: &Evidence) -> impl Future<Output = Result<Assessment, Error>> + Send;
 }
 
@@ -43,23 +45,27 @@ pub struct CustomJudge {
 }
 
 impl CustomJudge {
+    /// Asks for its name once, here.
     pub fn new(judge: impl Judge) -> Self {
         Self { name: judge.name().to_owned(), judge: Arc::new(judge) }
     }
 
+    /// As [`Judge::name`] gave it.
     pub fn name(&self) -> &str {
         &self.name
     }
 
     pub(crate) async fn assess(&self, evidence: &Evidence, timeout: Duration) -> Result<Assessment, String> {
         let guarded = AssertUnwindSafe(self.judge.assess(evidence)).catch_unwind();
-        match tokio::time::timeout(timeout, guarded).await {
-            Ok(Ok(result)) => result.map_err(|error| error.to_string()),
-            Ok(Err(panic)) => {
+        let began = Instant::now();
+        // A judge that blocks gives the timer no chance to fire.
+        match tokio::time::timeout(timeout, guarded).await.ok().filter(|_| began.elapsed() <= timeout) {
+            Some(Ok(result)) => result.map_err(|error| error.to_string()),
+            Some(Err(panic)) => {
                 let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
                 Err(format!("it panicked: {}", message.unwrap_or("no message")))
             }
-            Err(_) => Err(format!("no answer within {} (judge.timeout)", format_duration(timeout))),
+            None => Err(format!("no answer within {} (judge.timeout)", format_duration(timeout))),
         }
     }
 }

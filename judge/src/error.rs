@@ -16,18 +16,16 @@ impl Error {
         Self { message: cause.to_string(), tokens: Tokens::default() }
     }
 
-    /// What was spent on replies that turned out to be unusable.
-    #[doc(hidden)]
-    pub fn tokens(&self) -> Tokens {
-        self.tokens
-    }
-
-    #[doc(hidden)]
-    pub fn masked(self, mask: impl FnOnce(&str) -> String) -> Self {
+    pub(crate) fn masked(self, mask: impl FnOnce(&str) -> String) -> Self {
         Self { message: mask(&self.message), ..self }
     }
 
     pub(crate) fn after_spending(self, tokens: Tokens) -> Self {
         Self { tokens, ..self }
     }
+}
+
+/// What was spent on replies that turned out to be unusable.
+pub fn tokens_spent(error: &Error) -> Tokens {
+    error.tokens
 }

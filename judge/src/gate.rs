@@ -19,7 +19,7 @@ use crate::tokens::Tokens;
 
 /// What all the models of a run share.
 pub(crate) struct Gate {
-    mask: Mask,
+    pub mask: Mask,
     in_flight: Semaphore,
     cache: Option<PathBuf>,
     retries: u32,

@@ -110,7 +110,7 @@ impl Judgement {
         self.criteria.iter().filter(|criterion| criterion.met.is_none()).count()
     }
 
-    /// Applies `mask` to everything that a judge wrote. A reply can hold what the judge wasn't shown, such as its key.
+    /// Applies `mask` to everything that a judge wrote.
     pub fn mask(&mut self, mask: impl Fn(&mut String)) {
         let mut findings: Vec<_> = self.findings.iter_mut().collect();
         for vote in self.panel.iter_mut().flat_map(|panel| &mut panel.votes) {

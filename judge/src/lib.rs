@@ -8,6 +8,7 @@
 //! | write a judge | [`Judge`] |
 //! | read what the case did | [`Evidence`], its [`Step`]s, [`Check`]s and [`Criterion`]s |
 //! | say what you found | [`Assessment`], [`Finding`], [`Severity`], [`Kind`] |
+//! | test your judge | the readers of [`Assessment`] |
 //! | say that you couldn't judge | [`Error`] |
 //!
 //! ```
@@ -37,10 +38,11 @@
 //! model. It must answer every criterion exactly once, its quotes are looked up in the evidence, and an error, a panic
 //! or running past `judge.timeout` makes the case an `error`, never a pass.
 
+#![warn(missing_docs)]
+
 mod assessment;
 mod backend;
 mod cache;
-mod calibration;
 mod court;
 mod custom;
 mod duration;
@@ -48,16 +50,26 @@ mod error;
 mod evidence;
 mod fence;
 mod gate;
-mod health;
-mod judgement;
 mod panel;
 mod prompt;
 mod reply;
-mod role;
 mod rules;
-mod settings;
-mod setup;
 mod text;
+
+// These export only through `internal`, whose being hidden the lint can't see.
+#[expect(missing_docs)]
+mod calibration;
+#[expect(missing_docs)]
+mod health;
+#[expect(missing_docs)]
+mod judgement;
+#[expect(missing_docs)]
+mod role;
+#[expect(missing_docs)]
+mod settings;
+#[expect(missing_docs)]
+mod setup;
+#[expect(missing_docs)]
 mod tokens;
 
 pub use assessment::{Assessment, Finding, Kind, Severity, Verdict};
@@ -76,11 +88,13 @@ pub mod internal {
     pub use crate::court::Court;
     pub use crate::custom::CustomJudge;
     pub use crate::duration::{format_duration, parse_duration};
+    pub use crate::error::tokens_spent;
     pub use crate::health::{Health, HealthStatus, Priority};
     pub use crate::judgement::{Answered, CriterionResult, JudgedBy, Judgement, Panel, Vote};
     pub use crate::prompt::transcript;
     pub use crate::role::{DEFAULT_ROLE, Role, Roles};
     pub use crate::settings::{CommandInput, Member, Settings};
     pub use crate::setup::{ClientSource, Mask, Setup};
+    pub use crate::text::sha256_hex as sha256;
     pub use crate::tokens::Tokens;
 }

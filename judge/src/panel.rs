@@ -1,8 +1,9 @@
 //! Turns several judges' judgements into one, by majority of the whole panel.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
+use crate::error::tokens_spent;
 use crate::judgement::{CriterionResult, JudgedBy, Judgement, Panel, Vote};
 use crate::tokens::Tokens;
 use crate::{Criterion, Error, Finding, Verdict};
@@ -32,7 +33,7 @@ pub(crate) fn combine(
     seats: &[(String, Result<Judgement, Error>)],
 ) -> Result<Judgement, Error> {
     let tokens: Tokens =
-        seats.iter().map(|(_, seat)| seat.as_ref().map_or_else(Error::tokens, |seat| seat.tokens)).sum();
+        seats.iter().map(|(_, seat)| seat.as_ref().map_or_else(tokens_spent, |seat| seat.tokens)).sum();
     let usable: Vec<_> = seats.iter().filter_map(|(_, seat)| seat.as_ref().ok()).collect();
     let mut count = Count { seats: seats.len(), disagreements: Vec::new() };
     let judgement = by_majority(criteria, &usable, &mut count).map_err(|cause| {
@@ -81,11 +82,15 @@ fn by_majority(criteria: &[Criterion], usable: &[&Judgement], count: &mut Count)
     };
     let blocks = usable.iter().map(|seat| Verdict::of(&own_findings(seat)) == Verdict::Fail);
     let blocked = count.decide("whether there is a blocking finding", blocks)?;
-    let mut findings: Vec<_> = usable.iter().flat_map(|seat| own_findings(seat)).collect();
-    findings.sort_by_key(|finding| Reverse(finding.severity));
-    let mut seen = BTreeSet::new();
-    findings
-        .retain(|finding| (blocked || !finding.severity.is_blocking()) && seen.insert((finding.kind, finding.step)));
+    let mut findings: Vec<_> = (usable.iter().enumerate())
+        .flat_map(|(number, seat)| own_findings(seat).into_iter().map(move |finding| (number, finding)))
+        .filter(|(_, finding)| blocked || !finding.severity.is_blocking())
+        .collect();
+    findings.sort_by_key(|(_, finding)| Reverse(finding.severity));
+    // Of one kind and step, other seats probably repeat a fault, but one seat's findings are different faults.
+    let mut speakers = HashMap::new();
+    findings.retain(|(seat, finding)| speakers.entry((finding.kind, finding.step)).or_insert(*seat) == seat);
+    let findings = findings.into_iter().map(|(_, finding)| finding).collect();
     let judgement = Judgement::new("panel", JudgedBy::Model, results, findings);
 
     // Each objection can be outvoted while most members would still fail the case. That is no pass.

@@ -4,11 +4,12 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
+use crate::prompt::Question;
 use crate::text::{excerpt, without_whitespace};
 use crate::{Assessment, Error, Finding, Kind};
 
 /// Reads the one JSON object of a reply. `shown` is the data that the model was given.
-pub(crate) fn read_object<T: DeserializeOwned>(reply: &str, shown: &str) -> Result<T, String> {
+fn read_object<T: DeserializeOwned>(reply: &str, shown: &str) -> Result<T, String> {
     let text = after_thinking(reply)?;
     let Some(start) = first_brace(text) else {
         return Err(if text.is_empty() {
@@ -34,6 +35,30 @@ pub(crate) fn read_object<T: DeserializeOwned>(reply: &str, shown: &str) -> Resu
     // Read from the text and not through a `Value`, which would let a repeated key overwrite the first.
     serde_json::from_str(object)
         .map_err(|error| format!("the reply has the wrong form: {}", excerpt(&error.to_string(), 200)))
+}
+
+/// Reads the object, with its texts masked. That is done once they are decoded, so that no escape hides a secret.
+pub(crate) fn read_masked<T: DeserializeOwned>(
+    reply: &str,
+    question: &Question,
+    mask: &dyn Fn(&str) -> String,
+) -> Result<T, String> {
+    fn masked(value: &Value, mask: &dyn Fn(&str) -> String) -> Value {
+        match value {
+            Value::String(text) => mask(text).into(),
+            Value::Array(items) => items.iter().map(|item| masked(item, mask)).collect(),
+            Value::Object(fields) => fields.iter().map(|(key, field)| (mask(key), masked(field, mask))).collect(),
+            other => other.clone(),
+        }
+    }
+    let as_it_came: T = read_object(reply, &question.shown)?;
+    let object: Value = read_object(reply, &question.shown)?;
+    // The schema's own keys and choices are no secret, and mean nothing once masked.
+    let is_ours = |text: &str| question.schema.contains(&Value::from(text).to_string());
+    match masked(&object, &|text| if is_ours(text) { text.to_owned() } else { mask(text) }) {
+        same if same == object => Ok(as_it_came),
+        other => T::deserialize(other).map_err(|_| "the reply is of no use without the secret in it".to_owned()),
+    }
 }
 
 /// An object inside a thought is a draft, wherever the thought stands and whichever of its tags is missing.

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use assize_roles::internal::ROLES;
+
 use crate::Error;
 use crate::text::read_text;
 
@@ -11,6 +13,7 @@ pub const DEFAULT_ROLE: &str = "acceptability_judge";
 
 const SOUL: &str = "soul.md";
 const INSTRUCTIONS: &str = "instructions.md";
+const LARGEST_PART_MIB: u64 = 1;
 
 #[derive(Clone, Debug)]
 pub struct Role {
@@ -42,7 +45,7 @@ impl Roles {
             let (soul, instructions) = (read_part(&folder, SOUL)?, read_part(&folder, INSTRUCTIONS)?);
             return Ok(Role { name: name.to_owned(), soul, instructions, folder: Some(folder) });
         }
-        let Some(role) = assize_roles::ROLES.iter().find(|role| role.name == name) else {
+        let Some(role) = ROLES.iter().find(|role| role.name == name) else {
             return Err(Error::new(format!("unknown role `{name}`: the roles are {}", self.names().join(", "))));
         };
         let (soul, instructions) = (role.soul.trim().to_owned(), role.instructions.trim().to_owned());
@@ -53,7 +56,7 @@ impl Roles {
     pub fn names(&self) -> Vec<String> {
         let found = self.folders.iter().flat_map(|folder| entries(folder)).filter(|path| is_role(path));
         let found = found.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()));
-        let built_in = assize_roles::ROLES.iter().map(|role| role.name.to_owned());
+        let built_in = ROLES.iter().map(|role| role.name.to_owned());
         found.filter(|name| !name.starts_with('.')).chain(built_in).collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
@@ -77,7 +80,7 @@ fn read_part(folder: &Path, file: &str) -> Result<String, Error> {
         let folder = folder.display();
         return Err(Error::new(format!("the role in {folder} has no {file}: a role needs {SOUL} and {INSTRUCTIONS}")));
     };
-    match read_text(&path).map_err(Error::new)?.trim() {
+    match read_text(&path, LARGEST_PART_MIB).map_err(Error::new)?.trim() {
         "" => Err(Error::new(format!("{} is empty", path.display()))),
         text => Ok(text.to_owned()),
     }

@@ -121,14 +121,33 @@ impl Settings {
         limits.into_iter().find(|(broken, _)| *broken).map_or(Ok(()), |(_, message)| Err(message.to_owned()))
     }
 
-    /// These settings as one member sees them. An address, model or key never carries over to another back end.
-    pub(crate) fn for_member(&self, member: &Member) -> Self {
-        let mut own = self.clone();
-        if member.backend.as_deref().is_some_and(|name| name != self.backend.as_deref().unwrap_or("anthropic")) {
+    /// These settings as the back end `name` sees them. An address, model or key never carries over to another.
+    pub fn for_backend(&self, name: &str) -> Self {
+        let mut own = Self { backend: Some(name.to_owned()), ..self.clone() };
+        if name != self.backend.as_deref().unwrap_or("anthropic") {
             (own.model, own.base_url, own.api_key) = (None, None, None);
         }
+        own
+    }
+
+    /// What a member starts from.
+    pub(crate) fn inherited_by(&self, member: &Member) -> Self {
+        member.backend.as_deref().map_or_else(|| self.clone(), |name| self.for_backend(name))
+    }
+
+    /// Whether `judge.backend` or a member of the panel names this back end or registered judge.
+    pub fn names(&self, name: &str) -> bool {
+        self.named().any(|named| named == name)
+    }
+
+    pub(crate) fn named(&self) -> impl Iterator<Item = &str> {
+        self.backend.iter().chain(self.panel.iter().flat_map(|member| &member.backend)).map(String::as_str)
+    }
+
+    /// These settings as one member sees them.
+    pub(crate) fn for_member(&self, member: &Member) -> Self {
+        let mut own = self.inherited_by(member);
         own.base_url = member.base_url.clone().or(own.base_url);
-        own.backend = member.backend.clone().or(own.backend);
         own.model = member.model.clone().or(own.model);
         own.temperature = member.temperature.or(own.temperature);
         own.command = member.command.clone().or(own.command);

@@ -33,7 +33,7 @@ pub struct Setup {
     /// that is set. With `None`, this court counts alone.
     pub call_ledger: Option<PathBuf>,
     pub client: ClientSource,
-    /// Keeps secrets out of the cache, and out of what an error quotes from a judge.
+    /// Keeps secrets out of the cache, and out of every answer and error.
     pub mask: Mask,
     pub judges: Vec<CustomJudge>,
 }

@@ -1,9 +1,12 @@
 //! Small text helpers.
 
 use std::fmt::Write;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
-pub(crate) fn sha256_hex(bytes: &[u8]) -> String {
+/// The SHA-256 of `bytes`, in hex.
+pub fn sha256_hex(bytes: &[u8]) -> String {
     ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().iter().fold(String::new(), |mut hex, byte| {
         let _ = write!(hex, "{byte:02x}");
         hex
@@ -26,8 +29,13 @@ pub(crate) fn without_whitespace(text: &str) -> String {
 }
 
 /// Reads UTF-8, or UTF-16 with a byte-order mark, with any line ending.
-pub(crate) fn read_text(path: &Path) -> Result<String, String> {
-    let bytes = std::fs::read(path).map_err(|error| format!("can't read {}: {error}", path.display()))?;
+pub(crate) fn read_text(path: &Path, most_mib: u64) -> Result<String, String> {
+    let (most, mut bytes) = (most_mib << 20, Vec::new());
+    let length = (File::open(path).and_then(|file| file.take(most + 1).read_to_end(&mut bytes)))
+        .map_err(|error| format!("can't read {}: {error}", path.display()))?;
+    if length as u64 > most {
+        return Err(format!("{} is larger than {most_mib} MiB, the limit for such a file", path.display()));
+    }
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         let (pairs, odd) = rest.as_chunks();
         String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok().filter(|_| odd.is_empty())

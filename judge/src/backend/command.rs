@@ -1,8 +1,9 @@
 //! Any program as a judge: the request on its standard input, the reply on its standard output.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
+use super::group::ProcessGroup;
 use super::{MAX_REPLY_BYTES, Reply, anthropic};
 use crate::duration::format_duration;
 use crate::prompt::Question;
@@ -57,20 +59,27 @@ impl Program {
         })
     }
 
-    /// Covers the files that the command names, so that editing a judge's script takes effect.
+    /// Covers the program and the files that the command names, so that editing a judge's script takes effect.
     pub fn identity(&self, question: &Question) -> Value {
-        let fingerprint = |word: &String| {
-            let path = self.root.join(word);
-            let file = path.metadata().ok().filter(|file| file.is_file())?;
-            if file.len() > LARGEST_SCRIPT {
-                return Some(format!("{} {:?}", file.len(), file.modified().ok()));
-            }
-            Some(sha256_hex(&std::fs::read(path).ok()?))
+        let arguments = self.arguments.iter().map(|word| fingerprint(&self.root.join(word)));
+        let files: Vec<_> =
+            self.places().map(|path| fingerprint(&path)).filter(Option::is_some).chain(arguments).collect();
+        // The request, and not just the prompt: a program that reads JSON sees every byte and millisecond.
+        json!([self.program, self.arguments, files, self.model, self.reply_path, self.request(question)])
+    }
+
+    fn is_path(&self) -> bool {
+        self.program.contains(std::path::is_separator)
+    }
+
+    /// Wherever the system may find the program.
+    fn places(&self) -> impl Iterator<Item = PathBuf> {
+        let search = self.env.get("PATH").map(OsString::from).or_else(|| std::env::var_os("PATH"));
+        let folders = match search.filter(|_| !self.is_path()) {
+            Some(search) => std::env::split_paths(&search).collect(),
+            None => vec![PathBuf::new()],
         };
-        let files: Vec<_> = [&self.program].into_iter().chain(&self.arguments).map(fingerprint).collect();
-        // A program that reads JSON sees past the prompt's cuts.
-        let uncut = (self.input == CommandInput::Json && question.cut).then(|| without_durations(&question.data));
-        json!([self.program, self.arguments, files, self.model, self.input, self.reply_path, uncut])
+        folders.into_iter().map(|folder| self.root.join(folder).join(&self.program))
     }
 
     pub async fn complete(&self, question: &Question) -> Result<Reply, String> {
@@ -106,8 +115,7 @@ impl Program {
     }
 
     async fn run(&self, request: String) -> std::io::Result<(ExitStatus, String, String)> {
-        let is_path = self.program.contains(std::path::is_separator);
-        let mut command = Command::new(if is_path {
+        let mut command = Command::new(if self.is_path() {
             std::path::absolute(self.root.join(&self.program))?
         } else {
             self.program.clone().into()
@@ -117,7 +125,7 @@ impl Program {
         #[cfg(unix)]
         command.process_group(0);
         let mut child = command.spawn()?;
-        let group = ProcessGroup(child.id());
+        let group = ProcessGroup::led_by(child.id());
         let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let feed = async {
             // A program is free to answer without reading all of its input.
@@ -137,14 +145,12 @@ impl Program {
     }
 }
 
-fn without_durations(data: &Value) -> Value {
-    match data {
-        Value::Array(items) => items.iter().map(without_durations).collect(),
-        Value::Object(fields) => {
-            fields.iter().filter(|(key, _)| *key != "ms").map(|(key, value)| (key, without_durations(value))).collect()
-        }
-        other => other.clone(),
+fn fingerprint(path: &Path) -> Option<String> {
+    let file = path.metadata().ok().filter(|file| file.is_file())?;
+    if file.len() > LARGEST_SCRIPT {
+        return Some(format!("{} {:?}", file.len(), file.modified().ok()));
     }
+    Some(sha256_hex(&std::fs::read(path).ok()?))
 }
 
 async fn read_bounded(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<String> {
@@ -173,20 +179,4 @@ fn open_envelope(stdout: &str, path: &str, mask: &Mask) -> Reply {
         text.ok_or_else(|| format!("the output has no `{path}` (judge.command_reply): {}", quote(stdout)))
     };
     Reply { text, tokens: anthropic::tokens(&envelope) }
-}
-
-/// Kills the program and all that it started when dropped, which covers a timeout and an interrupted run too.
-struct ProcessGroup(#[cfg_attr(not(unix), expect(dead_code))] Option<u32>);
-
-impl Drop for ProcessGroup {
-    fn drop(&mut self) {
-        #[cfg(unix)]
-        if let Some(leader) = self.0.and_then(|id| libc::pid_t::try_from(id).ok()) {
-            #[expect(unsafe_code)]
-            // SAFETY: `killpg` takes two integers and touches no memory.
-            unsafe {
-                libc::killpg(leader, libc::SIGKILL);
-            }
-        }
-    }
 }

@@ -2,6 +2,7 @@
 
 mod anthropic;
 mod command;
+mod group;
 mod http;
 mod openai;
 

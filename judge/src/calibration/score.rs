@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::{Label, Transcript};
+use crate::error::tokens_spent;
 use crate::judgement::Judgement;
 use crate::tokens::Tokens;
 use crate::{Error, Severity, Verdict};
@@ -106,7 +107,7 @@ impl Calibration {
                 Some(Verdict::Fail) => &mut row.fail,
                 None => &mut row.unusable,
             } += 1;
-            tokens += result.as_ref().map_or_else(Error::tokens, |judgement| judgement.tokens);
+            tokens += result.as_ref().map_or_else(tokens_spent, |judgement| judgement.tokens);
             unjudged_criteria += result.as_ref().map_or(0, Judgement::unjudged);
             cached += usize::from(result.as_ref().is_ok_and(|judgement| judgement.cached));
             if verdict.is_none_or(|verdict| (verdict == Verdict::Fail) != (label == Label::Fail)) {

@@ -10,6 +10,8 @@ use crate::{Error, Evidence};
 
 const FORMAT: u64 = 1;
 
+const LARGEST_SET_MIB: u64 = 256;
+
 const BUILT_IN: &str = include_str!("../../calibration/transcripts.jsonl");
 
 /// Whether a case should have got past the judge. A warning gets past.
@@ -92,7 +94,7 @@ impl TranscriptSet {
     }
 
     pub fn read(path: &Path) -> Result<Self, Error> {
-        Self::parse(&read_text(path).map_err(Error::new)?, &path.display().to_string())
+        Self::parse(&read_text(path, LARGEST_SET_MIB).map_err(Error::new)?, &path.display().to_string())
     }
 
     /// Takes objects one after another however they are laid out, or lists of them.

@@ -86,3 +86,19 @@ async fn nothing_outlives_the_program() {
     tokio::time::sleep(Duration::from_millis(700)).await;
     assert!(!root.path().join("survived").exists());
 }
+
+#[tokio::test]
+async fn whatever_the_program_can_see_misses_the_cache() {
+    let root = tempfile::tempdir().unwrap();
+    let mut slower = printed("x\n");
+    slower.steps[0].ms = 900;
+    for (input, sees_it) in [("json", true), ("prompt", false)] {
+        let court = script(root.path(), &format!("echo '{CLEAN}'"), json!({"command_input": input}));
+        for cached in [false, true] {
+            assert_eq!(court.judge(&printed("x\n")).await.unwrap().cached, cached);
+        }
+        for other in [&slower, &printed("x\r\n")] {
+            assert_eq!(court.judge(other).await.unwrap().cached, !sees_it, "{input}");
+        }
+    }
+}

@@ -17,6 +17,10 @@ impl Judge for Puppet {
         match evidence.steps[0].outputs["stdout"].as_str() {
             "panic" => panic!("out of ideas"),
             "fail" => return Err(Error::new("no dictionary")),
+            "block" => {
+                std::thread::sleep(std::time::Duration::from_millis(60));
+                &mut assessment
+            }
             "hang" => std::future::pending().await,
             _ => assessment.report(Finding::new(Severity::High, Kind::Format, "m").quoting("invented")),
         };
@@ -33,7 +37,7 @@ fn with_judges(names: &[&'static str], model_on: bool, settings: Value) -> Resul
 
 #[tokio::test]
 async fn it_is_held_to_the_same_rules_as_a_model() {
-    let court = with_judges(&["mine"], false, json!({"timeout": "50ms"})).unwrap();
+    let court = with_judges(&["mine"], false, json!({})).unwrap();
     let judgement = court.judge(&printed("x")).await.unwrap();
     assert_eq!((&*judgement.backend, judgement.by, judgement.verdict), ("mine", JudgedBy::Custom, Verdict::Fail));
     assert_eq!(judgement.findings[0].grounded, Some(false));
@@ -41,7 +45,9 @@ async fn it_is_held_to_the_same_rules_as_a_model() {
     assert_says(court.judge(&asking(&["a"])).await, "criterion `a` has no answer");
     assert_says(court.judge(&printed("panic")).await, "`mine` is unusable: it panicked: out of ideas");
     assert_says(court.judge(&printed("fail")).await, "no dictionary");
-    assert_says(court.judge(&printed("hang")).await, "judge.timeout");
+    let hasty = with_judges(&["mine"], false, json!({"timeout": "50ms"})).unwrap();
+    assert_says(hasty.judge(&printed("hang")).await, "judge.timeout");
+    assert_says(hasty.judge(&printed("block")).await, "judge.timeout");
     assert_says(court.health("", "").await, "needs a model");
 }
 
@@ -57,4 +63,23 @@ fn it_judges_when_named_or_when_nothing_is() {
         assert_says(chosen(&["openai"], json!({})), "`openai` is not free");
         assert_says(chosen(&["a"], json!({"backend": "c"})), "unknown judge.backend `c`");
     }
+}
+
+#[test]
+fn a_panel_does_not_displace_it_unless_told_to() {
+    let program = json!({"backend": "command", "command": "true"});
+    let chosen = |backend: Value, panel: Value| {
+        with_judges(&["a"], true, json!({"backend": backend, "panel": panel})).map(|court| court.describe())
+    };
+    for backend in [json!(null), json!("a")] {
+        assert_says(chosen(backend.clone(), json!([program])), "`a` has no seat on judge.panel");
+        assert_eq!(chosen(backend, json!([program, {"backend": "a"}])).unwrap(), "a panel of 2");
+    }
+    assert_eq!(chosen(json!("a"), json!([program, {}])).unwrap(), "a panel of 2");
+    assert_eq!(chosen(json!("command"), json!([program])).unwrap(), "a panel of 1");
+}
+
+#[test]
+fn a_criterion_that_is_answered_twice_reads_as_unanswered() {
+    assert_eq!(Assessment::new().answer("a", true, "").answer("a", true, "").is_met("a"), None);
 }

@@ -77,3 +77,21 @@ async fn a_member_has_its_own_role_and_gets_no_key_meant_for_another_server() {
     assert!(!theirs.requests()[0].head.contains("our-key"));
     assert!(theirs.requests()[0].text.contains("You compare two runs"));
 }
+
+#[tokio::test]
+async fn a_member_of_another_back_end_gets_no_key_at_the_same_address() {
+    let server = Server::start([says(CLEAN)]).await;
+    let member = json!({"backend": "openai", "model": "m", "base_url": server.url});
+    let mut setup = setup(json!({"base_url": server.url, "panel": [member]}));
+    setup.env.insert("OPENAI_API_KEY".to_owned(), "for-openai".to_owned());
+    Court::new(setup).unwrap().judge(&printed("x")).await.unwrap();
+    assert!(!server.requests()[0].head.contains("for-openai"));
+}
+
+#[tokio::test]
+async fn only_what_another_seat_repeats_is_dropped() {
+    let findings = ["no total", "no date"].map(|message| json!({"severity": "high", "step": 1, "message": message}));
+    let server = Server::start([says(&json!({"findings": findings}).to_string())]).await;
+    let judgement = server.court(json!({"panel": [{"samples": 3}]})).judge(&printed("x")).await.unwrap();
+    assert_eq!(Vec::from_iter(judgement.findings.iter().map(|finding| &finding.message)), ["no total", "no date"]);
+}

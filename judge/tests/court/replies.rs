@@ -1,4 +1,4 @@
-use assize_judge::internal::{HealthStatus, Judgement};
+use assize_judge::internal::{Court, HealthStatus, Judgement, tokens_spent};
 use assize_judge::{Error, Evidence, Kind, Severity, Verdict};
 use serde_json::json;
 
@@ -108,7 +108,7 @@ async fn an_unusable_reply_is_asked_for_once_more() {
     let server = Server::start([says("Hmm."), says(""), says(CLEAN)]).await;
     let error = server.judge(&printed("x")).await.unwrap_err();
     assert!(error.to_string().ends_with("no JSON object: Hmm.; when asked again, the reply is empty"), "{error}");
-    assert_eq!((server.requests().len(), error.tokens().input), (2, 20));
+    assert_eq!((server.requests().len(), tokens_spent(&error).input), (2, 20));
 }
 
 #[tokio::test]
@@ -122,4 +122,15 @@ async fn the_health_analyst_gives_a_known_status_or_none() {
     assert_eq!((health.status, &*health.priorities[0].action), (HealthStatus::Degraded, "Fix login"));
     assert!(server.requests()[0].prompt().contains("Open findings:\n| a::b, seen 4 times"));
     assert_says(court.health("", "").await, "unknown status \"fine\"");
+}
+
+#[tokio::test]
+async fn any_answer_is_masked_however_it_is_spelt_but_the_schemas_words_stay() {
+    let server = Server::start([says(r#"{"vote": "broken", "why": ["it is broken", {"br\u006fken key": 1}]}"#)]).await;
+    let mut setup = setup(server.settings(json!({})));
+    setup.mask = std::sync::Arc::new(|text| text.replace("broken", "[masked]"));
+    let role = setup.roles.find("evidence_judge").unwrap();
+    let schema = json!({"properties": {"vote": {"enum": ["broken"]}}});
+    let answer = Court::new(setup).unwrap().ask::<serde_json::Value>(&role, &[], &schema).await.unwrap();
+    assert_eq!(answer.value, json!({"vote": "broken", "why": ["it is [masked]", {"[masked] key": 1}]}));
 }

@@ -13,7 +13,7 @@ fn the_project_comes_before_home_and_home_before_the_built_in() {
         assert_eq!(roles.find("acceptability_judge").unwrap().soul, soul);
     }
     write(&root.path().join("roles/webserver/tasks/main.yml"), "another tool's role");
-    let built_in: Vec<_> = assize_roles::ROLES.iter().map(|role| role.name).collect();
+    let built_in: Vec<_> = assize_roles::internal::ROLES.iter().map(|role| role.name).collect();
     assert_eq!(roles.names(), built_in);
 }
 
@@ -37,6 +37,8 @@ fn a_broken_or_unknown_role_is_named() {
     assert_says(roles.find("acceptability_judge"), "instructions.md is empty");
     write(&root.path().join("roles/acceptability_judge/instructions.md"), b"caf\xe9");
     assert_says(roles.find("acceptability_judge"), "instructions.md is not UTF-8");
+    write(&root.path().join("roles/acceptability_judge/instructions.md"), "x".repeat((1 << 20) + 1));
+    assert_says(roles.find("acceptability_judge"), "instructions.md is larger than 1 MiB");
     for name in ["tone", "", "../roles/acceptability_judge"] {
         assert_says(roles.find(name), "the roles are acceptability_judge, boundary_prober, ");
     }

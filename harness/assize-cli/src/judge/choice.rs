@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, bail};
-use assize::internal::{Cancel, Diagnostics, Engine, EngineOptions, Exit, Progress, cancel_on_interrupt, runtime};
+use anyhow::{Context as _, bail, ensure};
+use assize::internal::{
+    Cancel, Diagnostics, Engine, EngineOptions, Exit, Progress, Project, cancel_on_interrupt, note, runtime,
+};
 use assize_judge::Evidence;
-use assize_judge::internal::{Court, JudgedBy, Judgement};
+use assize_judge::internal::{Court, JudgedBy, Judgement, Settings};
 use futures_util::{StreamExt, stream};
 
 use crate::context::Context;
@@ -35,20 +37,18 @@ pub struct Chosen {
 impl Choice {
     pub fn open(&self, context: &Context) -> anyhow::Result<Chosen> {
         let names_a_judge = self.backend.is_some() || self.model.is_some();
-        // A key that was given for one provider must not go to another.
-        let configured = &context.project()?.settings.judge;
-        let changes_provider = configured.base_url.is_none()
-            && configured.backend.as_ref().zip(self.backend.as_ref()).is_some_and(|(before, now)| before != now);
         let flags = [
-            ("judge.api_key", changes_provider.then(String::new)),
             ("agent_judge", (names_a_judge || self.role.is_some()).then(|| "on".to_owned())),
             ("judge.backend", self.backend.clone()),
             ("judge.model", self.model.clone()),
             ("judge.panel", names_a_judge.then(|| "[]".to_owned())),
             ("judge.cache", self.no_cache.then(|| "off".to_owned())),
         ];
-        let project =
+        let mut project =
             context.project_with(&flags.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())?;
+        if let Some(name) = &self.backend {
+            self.change_backend(name, &context.project()?.settings.judge, Arc::make_mut(&mut project))?;
+        }
         self.role.as_ref().map(|role| project.roles().find(role)).transpose()?;
         let engine = Engine::new(project, EngineOptions::default()).map_err(Diagnostics::from)?;
         let chosen = Chosen { engine, role: self.role.clone() };
@@ -56,6 +56,37 @@ impl Choice {
             bail!("the `rules` back end has no model and plays no role: choose another with --backend");
         }
         Ok(chosen)
+    }
+
+    /// Sets aside what was `configured` for another back end, so that no key reaches a server that it wasn't meant for.
+    fn change_backend(&self, name: &str, configured: &Settings, project: &mut Project) -> anyhow::Result<()> {
+        // An address that neither provider's back end claims may be either's. Dropping it would send what was meant for
+        // a local model to a hosted one.
+        let is_provider = |name: &str| matches!(name, "anthropic" | "openai");
+        let is_unclaimed = configured.backend.as_deref().map_or(name != "anthropic", |before| !is_provider(before));
+        if is_provider(name) && is_unclaimed && configured.base_url.is_some() {
+            let variable = format!("{}_API_KEY", name.to_uppercase());
+            let has_own_key = configured.api_key.as_ref().is_some_and(|key| !key.trim().is_empty());
+            ensure!(
+                has_own_key || project.env.get(&variable).is_none(),
+                "{variable} would go to judge.base_url, which may be another provider's: say whose with judge.backend"
+            );
+            return Ok(());
+        }
+        let (own, judge) = (configured.for_backend(name), &mut project.settings.judge);
+        let changes = [
+            ("judge.model", &mut judge.model, self.model.clone().or(own.model)),
+            ("judge.base_url", &mut judge.base_url, own.base_url),
+            ("judge.api_key", &mut judge.api_key, own.api_key),
+        ];
+        for (key, value, _) in changes.into_iter().filter(|(_, value, own)| value.is_some() && own.is_none()) {
+            *value = None;
+            project.settings.origins.remove(key);
+            if name != "rules" {
+                note(&format!("{key} is set aside: it was given for another back end than `{name}`"));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -76,7 +107,6 @@ impl Chosen {
         mut receive: impl FnMut(usize, Evidence, Result<Judgement, assize_judge::Error>),
     ) -> anyhow::Result<Option<Exit>> {
         let (court, project, total) = (self.court()?, self.engine.project(), all.len());
-        let masker = project.masker();
         runtime()?.block_on(async {
             let cancel = Cancel::new();
             let interruption = cancel_on_interrupt(cancel.clone())?;
@@ -92,9 +122,8 @@ impl Chosen {
                     () = cancel.cancelled() => break,
                     () = tokio::time::sleep(Progress::INTERVAL) => {}
                     next = hearings.next() => {
-                        let Some((index, evidence, mut judged)) = next else { break };
-                        judged.iter_mut().for_each(|judgement| judgement.mask(|text| masker.mask_in_place(text)));
-                        receive(index, evidence, judged.map_err(|error| error.masked(|text| masker.mask(text))));
+                        let Some((index, evidence, judged)) = next else { break };
+                        receive(index, evidence, judged);
                         done += 1;
                     }
                 }

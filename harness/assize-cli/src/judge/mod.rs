@@ -27,12 +27,12 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Exit> {
     let source = find_run(project, &args.run)?;
     let (source_info, records) = source.read()?;
     let (mut to_judge, others): (Vec<_>, Vec<_>) = records.into_iter().partition(is_judgeable);
-    let had_more =
-        to_judge.iter().filter_map(|record| record.judge.as_ref()).any(|judgement| judgement.by != JudgedBy::Rules);
+    // Evidence without a judgement means that the judge was unusable, which the rules never are.
+    let had_more = to_judge.iter().any(|record| record.judge.as_ref().is_none_or(|first| first.by != JudgedBy::Rules));
     let is_only_rules = judge.engine.court().is_some_and(|court| court.judged_by() == JudgedBy::Rules);
     if had_more && is_only_rules && project.settings.judge.backend.as_deref() != Some("rules") {
         bail!(
-            "the rules alone would drop what that run's judge found: set EVAL_AGENT_JUDGE=1, or ask for `--backend rules`"
+            "the rules alone can't stand in for that run's judge: set EVAL_AGENT_JUDGE=1, or ask for `--backend rules`"
         );
     }
     if to_judge.is_empty() {

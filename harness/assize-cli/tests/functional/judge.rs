@@ -1,8 +1,13 @@
 //! Judging during a run, `assize judge` and `assize roles`.
 
+use std::process::Stdio;
+
+use assize::internal::{self, Engine, EngineOptions};
+use assize::judge::{Assessment, Error, Evidence, Judge};
+use assize_judge::internal::CustomJudge;
 use serde_json::{Value, json};
 
-use crate::support::{Project, Server, reply};
+use crate::support::{Project, Server, is_alive, reply, signal, wait_until};
 
 const ONE_CASE: &str = "cases: {a: {judge: true, steps: [{run: [sh, -c, 'echo hi; echo ran >> ran.log']}]}}";
 
@@ -157,8 +162,99 @@ fn what_cannot_be_judged_again_is_refused() {
     project.assize(&["judge", "--model", "m"]).exits(2).says("set ANTHROPIC_API_KEY");
     project.assize(&["judge", "--role", "nobody"]).exits(2).says("unknown role `nobody`");
     project.assize(&["judge", "--backend", "rules", "--model", "m"]).exits(2).says("has no model");
-    project.write("assize.toml", "[judge]\nbackend = 'openai'\napi_key = 'meant-for-openai'");
-    project.assize(&["judge", "--backend", "anthropic"]).exits(2).says("set ANTHROPIC_API_KEY");
+}
+
+/// No run is stored, so nothing is asked of a provider even if a key does carry over.
+#[test]
+fn another_back_end_gets_no_key_or_address_of_the_configured_one() {
+    let address = format!("base_url = '{}'", models().url);
+    for (settings, backend, lacking) in [
+        ("backend = 'openai'".to_owned(), "anthropic", "set ANTHROPIC_API_KEY"),
+        (format!("backend = 'openai'\n{address}"), "anthropic", "set ANTHROPIC_API_KEY"),
+        (format!("backend = 'anthropic'\n{address}"), "openai", "set OPENAI_API_KEY"),
+        (String::new(), "openai", "set OPENAI_API_KEY"),
+    ] {
+        let project = Project::new(ONE_CASE).file("assize.toml", format!("[judge]\napi_key = 'its-own'\n{settings}"));
+        let outcome = project.assize(&["judge", "--backend", backend, "--model", "m"]);
+        outcome.exits(2).says(lacking).says("judge.api_key is set aside").never_says("judge.model is");
+    }
+}
+
+#[test]
+fn an_address_without_a_back_end_is_kept_but_gets_no_providers_key() {
+    let server = models();
+    let project = Project::new(ONE_CASE).env("EVAL_JUDGE__BASE_URL", &server.url);
+    let args = ["judge", "--backend", "openai", "--model", "strict"];
+    project.assize_with(&args, &[("OPENAI_API_KEY", "for-openai")]).exits(2).says("OPENAI_API_KEY would go to");
+    let env = [("EVAL_JUDGE__BACKEND", "rules"), ("ANTHROPIC_API_KEY", "for-anthropic")];
+    project.assize_with(&["judge", "--backend", "anthropic"], &env).exits(2).says("ANTHROPIC_API_KEY would go to");
+    project.run().exits(0);
+    project.assize(&args).exits(1).says("judged by openai/strict");
+    assert_eq!(server.requests().len(), 1);
+}
+
+#[test]
+fn the_rules_stand_in_for_a_model_only_when_asked_to() {
+    for model in ["strict", "mute"] {
+        let project = judged_by(&models(), model, ONE_CASE);
+        project.run().exits(1);
+        project.assize_with(&["judge"], &[("EVAL_AGENT_JUDGE", "0")]).exits(2).says("`--backend rules`");
+        project.assize(&["judge", "--backend", "rules"]).exits(0);
+    }
+}
+
+fn judged_by_script(script: &str) -> Project {
+    let settings = "[judge]\nbackend = 'command'\ncommand = 'sh judge.sh'";
+    Project::new(ONE_CASE).file("assize.toml", settings).file("judge.sh", script)
+}
+
+#[test]
+fn a_secret_that_the_health_analyst_lets_slip_is_stored_nowhere() {
+    let script = r#"printf '{"status": "broken", "summary": "%s", "priorities": [{"action": "%s", "cases": ["%s"]}]}' \
+        $JUDGE_TOKEN $JUDGE_TOKEN $JUDGE_TOKEN"#;
+    let project = judged_by_script(script).env("JUDGE_TOKEN", "zqzqzqzqzqzqzqzqzqzq").env("EVAL_REPORT", 1);
+    project.run().exits(0);
+    assert_eq!(project.json("results/latest/run.json")["health"]["summary"], "[masked]");
+    assert!(!project.everything_in("results").contains("zqzqzq"));
+}
+
+#[test]
+fn the_health_analyst_counts_towards_the_cap() {
+    for run_id in ["", "shared"] {
+        let server = models();
+        let project = judged_by(&server, "lenient", ONE_CASE).env("EVAL_JUDGE__MAX_CALLS", 1).env("EVAL_REPORT", 1);
+        project.env("EVAL_RUN_ID", run_id).run().exits(0).says("no health assessment").says("judge.max_calls (1)");
+        assert_eq!(server.requests().len(), 1);
+    }
+}
+
+#[test]
+fn replacing_a_program_on_the_path_misses_the_cache() {
+    let project = Project::new(ONE_CASE).file("assize.toml", "agent_judge = true\n[judge]\nbackend = 'command'");
+    let search = format!("{}:{}", project.path("bin").display(), std::env::var("PATH").unwrap());
+    let project =
+        project.env("PATH", search).env("EVAL_JUDGE__COMMAND", "my-judge").env("EVAL_JUDGE__COMMAND_INPUT", "prompt");
+    for (findings, cached) in [("", false), ("", true), (r#"{"severity": "low"}"#, false)] {
+        project.write("script", format!("#!/bin/sh\necho '{{\"findings\": [{findings}]}}'"));
+        // Copied by another process, since a file that this one has written may still be open in a fork.
+        let install = "mkdir -p bin && cp script bin/my-judge && chmod +x bin/my-judge";
+        std::process::Command::new("sh").args(["-c", install]).current_dir(project.path("")).status().unwrap();
+        assert_eq!(project.run().exits(0).record("t::a")["judge"]["cached"], cached);
+    }
+}
+
+#[test]
+fn a_judging_program_ends_with_assize() {
+    let project = judged_by_script("cat > request; sleep 120 & echo $! > pid; wait");
+    (0..2).for_each(|_| _ = project.run().exits(0));
+    for (args, name) in [(&["compare", "--judge"][..], "TERM"), (&["report"], "TERM"), (&["run"], "KILL")] {
+        project.write("pid", "");
+        let mut assize = project.command(args).env("EVAL_REPORT", "1").stdout(Stdio::null()).spawn().unwrap();
+        wait_until("the program runs", || project.read("pid").ends_with('\n'));
+        signal(assize.id(), name);
+        assert!(!assize.wait().unwrap().success());
+        wait_until("the program has ended", || !is_alive(&project.read("pid")));
+    }
 }
 
 #[test]
@@ -182,4 +278,29 @@ fn roles_are_listed_shown_and_played() {
 
     project.write("~/.config/assize/roles/half/soul.md", "Half.");
     project.assize(&["roles"]).exits(1).says("has no instructions.md");
+}
+
+#[test]
+fn a_registered_judge_does_not_keep_the_health_analyst_away() {
+    struct Mine;
+
+    impl Judge for Mine {
+        fn name(&self) -> &str {
+            "mine"
+        }
+
+        async fn assess(&self, _: &Evidence) -> Result<Assessment, Error> {
+            Ok(Assessment::new())
+        }
+    }
+
+    // The binary can't register one. These engines ask nothing.
+    let panel = r#"[{"backend": "mine"}, {"backend": "command", "command": "true"}]"#;
+    for (model_on, panel) in [("on", panel), ("off", panel), ("off", "[]")] {
+        let folder = Project::empty();
+        let flags = [("agent_judge", model_on), ("judge.panel", panel), ("judge.api_key", "unused")];
+        let project = internal::Project::open(&folder.path(""), &flags.map(|(key, value)| (key, value.into())).into());
+        let options = EngineOptions { judges: vec![CustomJudge::new(Mine)], ..EngineOptions::default() };
+        assert!(Engine::new(project.unwrap(), options).unwrap().model_court().unwrap().has_model());
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{LazyLock, Mutex};
 
-use assize_judge::internal::Judgement;
+use assize_judge::internal::{Judgement, tokens_spent};
 use assize_judge::{Check, Criterion, Evidence, Step};
 use regex::Regex;
 
@@ -45,7 +45,7 @@ impl Engine {
         let court = self.court.as_ref().ok_or("there is no judge")?;
         let judged = Limit::new(cancel).guard(court.judge(&evidence)).await;
         record.evidence = Some(evidence);
-        record.wasted_tokens = judged.as_ref().ok().and_then(|judged| Some(judged.as_ref().err()?.tokens()));
+        record.wasted_tokens = judged.as_ref().ok().and_then(|judged| judged.as_ref().err()).map(tokens_spent);
         let mut judgement = judged.map_err(|fault| fault.message)?.map_err(|error| masker.mask(&error.to_string()))?;
         judgement.mask(|text| masker.mask_in_place(text));
         Ok(judgement)

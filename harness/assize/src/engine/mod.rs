@@ -60,6 +60,7 @@ pub struct Engine {
     project: Arc<Project>,
     client: Arc<Client>,
     court: Option<Court>,
+    options: EngineOptions,
     journal: Journal,
     /// Holds each case's `tmp`.
     scratch: Arc<Path>,
@@ -79,7 +80,7 @@ impl Engine {
         }
         let without_journal = options.without_journal;
         let court = (!options.without_judge)
-            .then(|| court(&project, &client, project.settings.agent_judge, options))
+            .then(|| court(&project, &client, project.settings.agent_judge, options.clone()))
             .transpose()?;
         let id = format!("{}-{}", sys::process_token(), ENGINES.fetch_add(1, Ordering::Relaxed));
         let scratch: Arc<Path> = std::env::temp_dir().join(format!("assize-{id}")).into();
@@ -87,7 +88,7 @@ impl Engine {
         sys::remove_if_killed(&scratch, journal.path());
         let locks = locks::Locks::new(project.locks_folder());
         let (probes, run_fixtures) = Default::default();
-        Ok(Arc::new(Self { project, client, court, journal, scratch, locks, probes, run_fixtures }))
+        Ok(Arc::new(Self { project, client, court, options, journal, scratch, locks, probes, run_fixtures }))
     }
 
     pub fn project(&self) -> &Arc<Project> {
@@ -101,7 +102,14 @@ impl Engine {
 
     /// A court with the model on, for a question that the user has asked for by name.
     pub fn model_court(&self) -> Result<Court, Diagnostic> {
-        court(&self.project, &self.client, true, EngineOptions::default())
+        // The run's own has the count of its calls.
+        if let Some(court) = self.court.as_ref().filter(|court| court.has_model()) {
+            return Ok(court.clone());
+        }
+        // A registered judge can't answer such a question, so it must not take the default model's place.
+        let mut options = self.options.clone();
+        options.judges.retain(|judge| self.project.settings.judge.names(judge.name()));
+        court(&self.project, &self.client, true, options)
     }
 
     /// Derives the run's reports and findings, and shares them. Publishing twice counts nothing twice.
