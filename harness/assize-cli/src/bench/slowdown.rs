@@ -29,7 +29,10 @@ impl Stored {
 
     /// Why the times of the two say little about each other.
     pub fn unlike(&self, other: &Self) -> Option<String> {
-        let [own, theirs] = [self, other].map(|stored| stored.plan.load());
+        let [own, theirs] = [&self.plan, &other.plan].map(|plan| match &plan.model {
+            Some(model) => format!("{}, model {model}", plan.load()),
+            None => plan.load(),
+        });
         (own != theirs).then(|| format!("the benchmarks ran under different loads: {theirs}; then {own}"))
     }
 }

@@ -19,7 +19,7 @@ use tokio::sync::oneshot;
 
 use super::active::{Active, Seat};
 use super::request::{self, Refusal, Start, within};
-use super::runs::{Page, Run};
+use super::runs::{Page, Run, Sums};
 use crate::bench::{Bench, Choice, Plan};
 
 const PREFIX: &str = "/v1/admin/test-harness";
@@ -40,13 +40,15 @@ pub struct Admin {
     secret: hmac::Key,
     key: hmac::Tag,
     pub active: Arc<Active>,
+    sums: Sums,
 }
 
 impl Admin {
     pub fn new(project: Arc<Project>, choice: Choice, key: &str) -> anyhow::Result<Self> {
         let secret = hmac::Key::generate(hmac::HMAC_SHA256, &ring::rand::SystemRandom::new());
         let secret = secret.map_err(|_| anyhow::anyhow!("the system gives no random numbers"))?;
-        Ok(Self { project, choice, key: hmac::sign(&secret, key.as_bytes()), secret, active: Arc::default() })
+        let key = hmac::sign(&secret, key.as_bytes());
+        Ok(Self { project, choice, key, secret, active: Arc::default(), sums: Sums::default() })
     }
 
     /// Runs work that reads files, off the threads that are timing a benchmark.
@@ -153,7 +155,7 @@ async fn list(State(admin): Shared, parameters: Parameters) -> Answer {
     let limit = number(&parameters, "limit", 20, [1, 100])?;
     let mode = parameters.get("run_type").map(|text| request::mode("run_type", text)).transpose()?;
     let read = move |admin: &Admin| {
-        let runs = Run::recent(&admin.project, mode).filter_map(|run| run.overview(&admin.active).ok());
+        let runs = Run::recent(&admin.project, mode).filter_map(|run| run.overview(&admin.active, &admin.sums).ok());
         Ok(runs.take(limit).collect::<Vec<_>>())
     };
     let runs = admin.aside(read).await?;
@@ -172,7 +174,7 @@ async fn show(State(admin): Shared, Path(id): Path<String>, parameters: Paramete
     };
     let run = admin.stored(&id).await?;
     let read = move |admin: &Admin| {
-        let mut shown = run.overview(&admin.active)?;
+        let mut shown = run.overview(&admin.active, &admin.sums)?;
         shown["results"] = json!(run.results(&page)?);
         Ok(shown.into())
     };

@@ -1,6 +1,9 @@
 //! Stored benchmarks, as the admin API shows them. Those of the command line are among them.
 
-use assize::internal::{Project, RunFolder, RunInfo, Status, StoreError};
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use assize::internal::{Project, RunFolder, RunInfo, Status, StoreError, lock};
 use serde_json::{Value as Json, json};
 
 use super::active::Active;
@@ -13,6 +16,10 @@ pub struct Run {
     /// Whether some process was writing it just before `info` was read.
     is_open: bool,
 }
+
+/// The summaries of runs that store none, by id, each with the length of the file that it sums up. That file only grows.
+#[derive(Debug, Default)]
+pub struct Sums(Mutex<HashMap<String, (u64, Summary)>>);
 
 /// Which of a run's executions to show.
 pub struct Page {
@@ -57,18 +64,24 @@ impl Run {
     }
 
     /// A run that was killed, or that another process is writing, is summed up from its executions.
-    fn summary(&self, active: &Active) -> Result<Summary, StoreError> {
+    fn summary(&self, active: &Active, sums: &Sums) -> Result<Summary, StoreError> {
         let live = || Some(active.get(&self.info.id)?.bench.get()?.summary());
         if let Some(summary) = self.stored.summary.clone().or_else(live) {
             return Ok(summary);
         }
+        let length = Execution::file(&self.folder).metadata().map_or(0, |file| file.len());
+        if let Some((_, summary)) = lock(&sums.0).get(&self.info.id).filter(|(summed, _)| *summed == length) {
+            return Ok(summary.clone());
+        }
         let mut stats = Stats::default();
         Execution::all_in(&self.folder).try_for_each(|execution| execution.map(|execution| stats.add(&execution)))?;
-        Ok(stats.summary(None))
+        let summary = stats.summary(None);
+        lock(&sums.0).insert(self.info.id.clone(), (length, summary.clone()));
+        Ok(summary)
     }
 
-    pub fn overview(&self, active: &Active) -> Result<Json, StoreError> {
-        let (info, plan, summary) = (&self.info, &self.stored.plan, self.summary(active)?);
+    pub fn overview(&self, active: &Active, sums: &Sums) -> Result<Json, StoreError> {
+        let (info, plan, summary) = (&self.info, &self.stored.plan, self.summary(active, sums)?);
         Ok(json!({
             "run_id": info.id,
             "status": self.status(),
@@ -76,6 +89,7 @@ impl Run {
             "run_type": format!("{}_test", plan.mode.as_str()),
             "model_name": summary.models.first().or(plan.model.as_ref()),
             "concurrency_level": plan.concurrency,
+            "rate": plan.rate,
             "total_prompts": plan.executions.unwrap_or(summary.total_prompts),
             "started_at": info.started,
             "completed_at": info.finished,

@@ -195,4 +195,21 @@ fn a_signal_cleans_up_and_a_kill_shows_as_interrupted() {
     let run = api.ended(&killed);
     assert_eq!([&run["status"], &run["summary"]["successful"]], [&json!("interrupted"), &json!(1)]);
     assert_eq!(api.run(&stopped)["status"], "cancelled");
+
+    // Its executions are read again only when there are more of them.
+    let executions = project.read("results/latest/executions.jsonl");
+    for (content, successful) in [(" ".repeat(executions.len()), 1), (executions.repeat(2), 2)] {
+        project.write("results/latest/executions.jsonl", content);
+        assert_eq!(api.run(&killed)["summary"]["successful"], successful);
+    }
+}
+
+#[test]
+fn benchmarks_of_another_rate_or_model_can_be_told_apart() {
+    let project = project();
+    for model in ["small", "large"] {
+        project.assize(&["bench", "greets", "--mode=stress", "-n1", "--rate=50", "--model", model]).exits(0);
+    }
+    project.assize(&["compare"]).says("different loads").says("model small; then");
+    assert_eq!(Api::of(&project).call("GET runs", "").1["runs"][0]["rate"], 50.0);
 }

@@ -147,12 +147,13 @@ function chart(title, runs, series) {
 
 // Runs under another load or of other prompts say nothing about each other, so each kind has its own charts.
 function trends(runs) {
-  const kind = (run) => JSON.stringify([run.run_type, run.concurrency_level, run.model_name, Object.keys(run.summary.cases)]);
+  const kind = (run) => JSON.stringify([run.run_type, run.concurrency_level, run.rate, run.model_name, Object.keys(run.summary.cases)]);
   const groups = new Map();
   runs.forEach((run) => groups.set(kind(run), [run, ...(groups.get(kind(run)) ?? [])]));
   const charts = (alike) => {
     const [first, count] = [alike[0], Object.keys(alike[0].summary.cases).length];
-    const what = [mode(first), first.model_name, `concurrency ${first.concurrency_level}`, count === 1 ? "1 prompt" : `${count} prompts`];
+    const load = `concurrency ${first.concurrency_level}${first.rate ? `, ${first.rate} arrivals a second` : ""}`;
+    const what = [mode(first), first.model_name, load, count === 1 ? "1 prompt" : `${count} prompts`];
     return [
       make("h3", {}, what.filter(Boolean).join(", "), make("span", { class: "quiet" }, ` (${alike.length} runs, oldest first)`)),
       make("div", { class: "charts" },

@@ -2,7 +2,7 @@
 
 // Runs under another load, or of other cases, say nothing about this one.
 function likeThis(past) {
-  const load = ({extra: {bench}}) => JSON.stringify([bench?.mode, bench?.concurrency, bench?.rate, Object.keys(bench?.summary?.cases ?? {})]);
+  const load = ({extra: {bench}}) => JSON.stringify([bench?.mode, bench?.concurrency, bench?.rate, bench?.model, Object.keys(bench?.summary?.cases ?? {})]);
   return load(past) === load(run.history.at(-1)) && (past.verdict !== "incomplete" || past === run.history.at(-1));
 }
 
