@@ -6,7 +6,7 @@ use assize::internal::{Exit, FORMAT, note, text};
 use assize_judge::internal::{Calibration, Label, Miss, Rate, Row, TranscriptSet};
 use serde_json::json;
 
-use crate::context::Context;
+use crate::context::{Context, print_json};
 use crate::judge::Choice;
 use crate::say;
 
@@ -52,7 +52,8 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Exit> {
         let mut document = json!(scores);
         (document["format"], document["judge"]) = (json!(FORMAT), json!(judge));
         (document["min_kappa"], document["accepted"]) = (json!(args.min_kappa), json!(accepted));
-        return crate::print(format!("{document:#}\n").as_bytes()).map(|_| Exit::unless(!accepted));
+        print_json(&document);
+        return Ok(Exit::unless(!accepted));
     }
     let source =
         args.file.as_ref().map_or("the built-in, model-labelled set".to_owned(), |file| file.display().to_string());

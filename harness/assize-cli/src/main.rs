@@ -17,14 +17,13 @@ mod readiness;
 mod roles;
 mod serve;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use assize::internal::{self, Caller, Exit, RunArgs};
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::context::Context;
+use crate::context::{Context, ensure_printed, print, print_json};
 
 /// Acceptance tests in YAML, for command-line tools, HTTP services and LLM agents.
 #[derive(Parser)]
@@ -62,7 +61,7 @@ enum Command {
     /// Lists, shows and resolves the findings that are tracked across runs
     Feedback(history::feedback::Args),
     /// Joins the folders of shards into one run, and exits 1 unless that is green
-    Merge(history::runs::MergeArgs),
+    Merge(history::merge::Args),
     /// Uploads the runs that the database at EVAL_DATABASE_URL lacks
     Push,
     /// Judges a stored run again, without running the product, into a new run
@@ -101,7 +100,11 @@ fn main() -> ExitCode {
     internal::start_process();
     let Cli { root, command } = Cli::parse();
     let context = Context::new(root);
-    dispatch(command, &context).unwrap_or_else(|error| context.refuse(&error)).code(Caller::Cli)
+    let outcome = dispatch(command, &context).and_then(|exit| match exit {
+        Exit::Interrupted(_) => Ok(exit),
+        _ => ensure_printed().map(|()| exit),
+    });
+    outcome.unwrap_or_else(|error| context.refuse(&error)).code(Caller::Cli)
 }
 
 fn dispatch(command: Command, context: &Context) -> anyhow::Result<Exit> {
@@ -115,7 +118,7 @@ fn dispatch(command: Command, context: &Context) -> anyhow::Result<Exit> {
         Command::Report(args) => history::runs::report(&args, context),
         Command::Compare(args) => history::compare::run(&args, context),
         Command::Feedback(args) => history::feedback::run(&args, context),
-        Command::Merge(args) => history::runs::merge(&args, context),
+        Command::Merge(args) => history::merge::run(&args, context),
         Command::Push => history::runs::push(context),
         Command::Judge(args) => judge::run(&args, context),
         Command::Calibrate(args) => calibrate::run(&args, context),
@@ -130,16 +133,15 @@ fn dispatch(command: Command, context: &Context) -> anyhow::Result<Exit> {
         Command::MockLlm(args) => mock_llm::run(&args, context),
         Command::Serve(args) => serve::run(&args, context),
         Command::Config(args) => config::run(&args, context),
-        Command::Schema => print(format!("{:#}\n", internal::case_file_schema()).as_bytes()),
+        Command::Schema => {
+            print_json(&internal::case_file_schema());
+            Ok(Exit::Passed)
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "assize", &mut script);
-            print(&script)
+            print(&script);
+            Ok(Exit::Passed)
         }
     }
-}
-
-fn print(bytes: &[u8]) -> anyhow::Result<Exit> {
-    io::stdout().write_all(bytes)?;
-    Ok(Exit::Passed)
 }

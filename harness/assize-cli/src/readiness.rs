@@ -7,7 +7,7 @@ use anyhow::Context as _;
 use assize::internal::{Exit, load_task, parse_time, text};
 use assize::readiness::{self, FailureClass};
 
-use crate::context::Context;
+use crate::context::{Context, print_json};
 use crate::say;
 
 #[derive(Debug, clap::Args)]
@@ -45,7 +45,7 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Exit> {
         json["failureClass"] = class.map(FailureClass::as_str).into();
         json["responsibleSurface"] = class.map(|class| class.surface().as_str()).into();
         project.masker().mask_json(&mut json);
-        say!("{json:#}");
+        print_json(&json);
     } else {
         say!("{task_id}: {}", if class.is_none() { "ready" } else { "not ready" });
         say!("   score: {:.2}, of {} needed", report.readiness_score, args.minimum_score);

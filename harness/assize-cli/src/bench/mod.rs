@@ -152,7 +152,7 @@ fn report(bench: &Bench, Ending { stored, problems, warnings }: &Ending, project
             ("problems", json!(problems)),
         ];
         about.into_iter().for_each(|(name, value)| document[name] = value);
-        let _ = writeln!(io::stdout(), "{document:#}");
+        crate::context::print_json(&document);
     } else {
         say!("{}\n\nresults: {results}/report.html", console::lines(&stored.plan, &summary).join("\n"));
     }

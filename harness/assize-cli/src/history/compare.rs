@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use anyhow::Context as _;
-use assize::internal::{CaseRecord, Engine, Exit, FORMAT, Progress, Status, evidence, text};
+use assize::internal::{CaseRecord, Engine, Exit, FORMAT, Progress, RunInfo, Status, evidence, text};
 use futures_util::StreamExt;
 use serde_json::json;
 
 use super::changes::{self, Change, Kind, Past};
 use super::with_history;
 use crate::bench::Stored;
-use crate::context::Context;
+use crate::context::{Context, print_json};
 use crate::say;
 
 /// The runs before A that say what is usual for a case.
@@ -36,12 +36,18 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Exit> {
     with_history(context, async |history, engine, warnings| {
         let (a, b) = (history.find(&args.a).await?, history.find(&args.b).await?);
         let ((a_info, before), (b_info, after)) = (a.read()?, b.read()?);
-        warnings.extend(b_info.problems.iter().map(|problem| format!("run {}: {problem}", b_info.id)));
-        warnings.extend(
-            [&a_info, &b_info]
-                .iter()
-                .filter_map(|info| Some(format!("run {} is incomplete: {}", info.id, info.gap()?))),
-        );
+        let incomplete = |info: &RunInfo| Some(format!("run {} is incomplete: {}", info.id, info.gap()?));
+        warnings.extend(incomplete(&a_info));
+        let mut problems: Vec<_> =
+            b_info.problems.iter().map(|problem| format!("run {}: {problem}", b_info.id)).collect();
+        // What an incomplete run didn't get to may have regressed too, unless it only lacks the shards that A lacks.
+        let is_the_same_shard = b_info.parts.keys().eq(a_info.parts.keys())
+            && b_info.parts.values().all(|part| part.finished >= part.started);
+        if is_the_same_shard {
+            warnings.extend(incomplete(&b_info));
+        } else {
+            problems.extend(incomplete(&b_info));
+        }
         let mut past: HashMap<String, Vec<Past>> = HashMap::new();
         for run in history.before(&a_info, BASELINE_RUNS).await.iter().filter(|run| run.id != b_info.id) {
             for record in history.find(&run.id).await?.records()? {
@@ -66,20 +72,24 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Exit> {
         }
         found.sort_by(|a, b| (a.kind, &a.case).cmp(&(b.kind, &b.case)));
         let regressions = found.iter().filter(|change| change.kind.is_regression()).count();
-        // What an incomplete run didn't get to may have regressed too.
-        let is_the_same_shard = b_info.parts.keys().eq(a_info.parts.keys())
-            && b_info.parts.values().all(|part| part.finished >= part.started);
-        let failed = regressions > 0 || !b_info.problems.is_empty() || !(b_info.complete || is_the_same_shard);
+        let passed = regressions == 0 && problems.is_empty();
         if args.json {
-            say!(
-                "{:#}",
-                json!({"format": FORMAT, "a": a_info.id, "b": b_info.id, "regressions": regressions, "changes": found})
-            );
+            print_json(&json!({
+                "format": FORMAT,
+                "a": a_info.id,
+                "b": b_info.id,
+                "passed": passed,
+                "regressions": regressions,
+                "problems": problems,
+                "changes": found,
+            }));
         } else {
             print(&found);
-            say!("{} from run {} to run {}", text::count(regressions, "regression"), a_info.id, b_info.id);
+            let unsure = if problems.is_empty() { "" } else { ", but the later run can't be relied on:" };
+            say!("{} from run {} to run {}{unsure}", text::count(regressions, "regression"), a_info.id, b_info.id);
+            problems.iter().for_each(|problem| say!("  {problem}"));
         }
-        Ok(Exit::unless(failed))
+        Ok(Exit::unless(!passed))
     })
 }
 
@@ -108,17 +118,17 @@ async fn judged(engine: &Engine, before: &[CaseRecord], after: &[CaseRecord]) ->
     let pairs: Vec<_> =
         after.iter().filter(passed).filter_map(|now| Some((shown(before.get(&now.name)?), shown(now)))).collect();
 
-    let (mut changes, mut progress, masker) = (Vec::new(), Progress::default(), engine.project().masker());
+    let (mut changes, mut progress) = (Vec::new(), Progress::default());
     let asked = pairs.iter().map(async |(earlier, now)| (&now.case, court.compare(earlier, now).await));
     let mut answers = futures_util::stream::iter(asked).buffer_unordered(64).enumerate();
     while let Some((done, (case, answer))) = answers.next().await {
         progress.show(|| format!("{done}/{} judged", pairs.len()));
-        let change = |kind, detail: &str| Change { kind, case: case.clone(), detail: masker.mask(detail) };
+        let change = |kind, detail| Change { kind, case: case.clone(), detail };
         match answer {
-            Err(error) => changes.push(change(Kind::Unjudged, &error.to_string())),
+            Err(error) => changes.push(change(Kind::Unjudged, error.to_string())),
             Ok(judgement) => changes.extend(judgement.findings.iter().map(|finding| {
                 let kind = if finding.severity.is_blocking() { Kind::JudgedWorse } else { Kind::JudgedDifferent };
-                change(kind, &format!("{}: {}", finding.severity.as_str(), finding.message))
+                change(kind, format!("{}: {}", finding.severity.as_str(), finding.message))
             })),
         }
     }

@@ -5,7 +5,7 @@ use assize::internal::{Exit, FORMAT, Item, ItemState, text};
 use serde_json::json;
 
 use super::with_history;
-use crate::context::Context;
+use crate::context::{Context, print_json};
 use crate::say;
 
 #[derive(Debug, clap::Args)]
@@ -45,7 +45,10 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Exit> {
         let mut items = history.findings().await?;
         match &args.action {
             None | Some(Action::List) => items.retain(|item| args.all || item.state != ItemState::Resolved),
-            Some(Action::Show { id }) => return show(find(&items, id)?, args.json).map(|()| Exit::Passed),
+            Some(Action::Show { id }) => {
+                show(find(&items, id)?, args.json);
+                return Ok(Exit::Passed);
+            }
             Some(Action::Resolve { ids, note }) => {
                 let ids = ids
                     .iter()
@@ -56,7 +59,7 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Exit> {
             }
         }
         if args.json {
-            say!("{:#}", json!({"format": FORMAT, "items": items}))
+            print_json(&json!({"format": FORMAT, "items": items}))
         } else {
             list(&items)
         }
@@ -90,10 +93,9 @@ fn list(items: &[Item]) {
     }
 }
 
-fn show(item: &Item, as_json: bool) -> anyhow::Result<()> {
+fn show(item: &Item, as_json: bool) {
     if as_json {
-        say!("{}", serde_json::to_string_pretty(item)?);
-        return Ok(());
+        return print_json(item);
     }
     let runs = |marks: &[_]| {
         marks.iter().map(|mark: &assize::internal::RunMark| mark.run.as_str()).collect::<Vec<_>>().join(", ")
@@ -120,5 +122,4 @@ fn show(item: &Item, as_json: bool) -> anyhow::Result<()> {
         ("note", item.note.clone().unwrap_or_default()),
     ];
     facts.iter().filter(|(_, text)| !text.is_empty()).for_each(|(name, text)| say!("{name:>9}: {text}"));
-    Ok(())
 }

@@ -3,6 +3,7 @@
 mod changes;
 pub mod compare;
 pub mod feedback;
+pub mod merge;
 pub mod runs;
 
 use std::sync::Arc;

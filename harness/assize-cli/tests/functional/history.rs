@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, Server, real_system, reply};
+use crate::support::{Outcome, Project, Server, real_system, reply};
 
 const CASES: &str = r#"
 cases:
@@ -159,6 +159,96 @@ fn neither_merging_nor_lost_records_turn_a_failure_green() {
     failing.write("results/latest/cases.jsonl", kept + "\n");
     for command in [&["compare"][..], &["merge", "--id", "m", "results"], &["report"], &["report"]] {
         failing.assize(command).exits(1).says("the records of 1 case are gone");
+    }
+}
+
+/// Machines that have each run [`CASES`], in this order, under an id and in a state.
+fn machines<const N: usize>(runs: [(&str, &str); N]) -> [Project; N] {
+    runs.map(|(id, state)| {
+        let machine = Project::new(CASES).env("EVAL_RUN_ID", id);
+        run_in(&machine, state, 1);
+        machine
+    })
+}
+
+fn merge(into: &Project, id: &str, machines: &[&Project]) -> Outcome {
+    let folders: Vec<_> = machines.iter().map(|machine| machine.path("results").display().to_string()).collect();
+    into.assize(&Vec::from_iter(["merge", "--id", id].into_iter().chain(folders.iter().map(String::as_str))))
+}
+
+#[test]
+fn a_retry_makes_up_only_for_its_own_runs_failure_in_any_order() {
+    let [a, b, retry] = &machines([("a", "bad"), ("b", "bad"), ("b", "good")]);
+    for order in [[a, b, retry], [a, retry, b], [b, a, retry], [b, retry, a], [retry, a, b], [retry, b, a]] {
+        merge(&Project::new(""), "all", &order).exits(1).says("t::a is passed in run b, but its failure in run a is");
+    }
+    merge(&Project::new(""), "all", &[retry, b]).exits(0).never_says("is kept");
+}
+
+#[test]
+fn merging_into_a_stored_run_keeps_the_failures_of_both() {
+    let [failing, passing] = &machines([("a", "bad"), ("b", "good")]);
+    for [first, second] in [[failing, passing], [passing, failing]] {
+        let project = Project::new("");
+        merge(&project, "all", &[first]);
+        let lines = merge(&project, "all", &[second]).exits(1).says("is kept").records.len();
+        assert_eq!(merge(&project, "all", &[first, second]).exits(1).records.len(), lines);
+    }
+    merge(passing, "b", &[failing]).exits(1).says("1 passed, 1 failed");
+}
+
+#[test]
+fn a_pass_rate_excuses_no_other_runs_error() {
+    let cases = "cases: {a: {pass_rate: 0.5, examples: {a: 'true', b: '${env.LAST}'}, steps: [{run: '${example}'}]}}";
+    let [erring, excused] = &[("no-such-program", 1), ("false", 0)].map(|(last, status)| {
+        let machine = Project::new(cases).env("LAST", last);
+        machine.run().exits(status);
+        machine
+    });
+    merge(&Project::new(""), "all", &[erring, excused]).exits(1).says("1 error");
+}
+
+#[test]
+fn compare_says_why_it_fails_without_a_regression() {
+    let project = Project::new(&shard_suite().replace("-ge 6", "-ge 0"));
+    for (id, shard) in [("whole", "1/1"), ("half", "1/2")] {
+        project.assize_with(&["run", "--shard", shard], &[("EVAL_RUN_ID", id)]).exits(0);
+    }
+    let problem = "run half is incomplete: it has no results from shard 2/2";
+    project.assize(&["compare", "whole", "half"]).exits(1).says(&format!("can't be relied on:\n  {problem}"));
+    let verdict = |a, b| {
+        let document: Value = serde_json::from_str(&project.assize(&["compare", a, b, "--json"]).stdout).unwrap();
+        json!([document["passed"], document["problems"]])
+    };
+    assert_eq!(verdict("whole", "half"), json!([false, [problem]]));
+    assert_eq!(verdict("half", "half"), json!([true, []]));
+}
+
+#[test]
+fn json_keeps_control_characters_but_shows_none_to_a_terminal() {
+    let project = Project::new(CASES).env("STATE", "bad");
+    project.run().exits(1);
+    let (id, note) = (items(&project)[0]["id"].as_str().unwrap().to_owned(), "a\u{7f}\u{9b}b");
+    project.assize(&["feedback", "resolve", &id, "--note", note]).exits(0);
+    project.assize(&["feedback", "--all", "--json"]).never_says("\u{9b}");
+    assert_eq!(items(&project)[0]["note"], note);
+}
+
+#[test]
+fn lost_output_is_an_error_but_a_closed_pipe_is_not() {
+    let project = Project::new(CASES);
+    for args in [&["runs", "--json"][..], &["runs"], &["schema"]] {
+        let printing_to = |stdout: Stdio| {
+            let output = project.command(args).stdout(stdout).output().unwrap();
+            (output.status.code(), String::from_utf8(output.stderr).unwrap())
+        };
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        assert_eq!(printing_to(writer.into()), (Some(0), String::new()));
+        if cfg!(target_os = "linux") {
+            let (status, said) = printing_to(std::fs::File::options().write(true).open("/dev/full").unwrap().into());
+            assert!(status == Some(2) && said.contains("can't write to standard output"), "{args:?}: {said}");
+        }
     }
 }
 
