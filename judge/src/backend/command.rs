@@ -64,8 +64,9 @@ impl Program {
         let arguments = self.arguments.iter().map(|word| fingerprint(&self.root.join(word)));
         let files: Vec<_> =
             self.places().map(|path| fingerprint(&path)).filter(Option::is_some).chain(arguments).collect();
-        // The request, and not just the prompt: a program that reads JSON sees every byte and millisecond.
-        json!([self.program, self.arguments, files, self.model, self.reply_path, self.request(question)])
+        // A program that reads JSON sees every byte. Durations count by the prompt's bands, or no rerun would hit.
+        let exact = (self.input == CommandInput::Json).then(|| without_durations(&question.data));
+        json!([self.program, self.arguments, files, self.model, self.input, self.reply_path, exact])
     }
 
     fn is_path(&self) -> bool {
@@ -142,6 +143,16 @@ impl Program {
         };
         let ((), status, stdout, stderr) = tokio::try_join!(feed, wait, read_bounded(stdout), read_bounded(stderr))?;
         Ok((status, stdout, stderr))
+    }
+}
+
+fn without_durations(data: &Value) -> Value {
+    match data {
+        Value::Array(items) => items.iter().map(without_durations).collect(),
+        Value::Object(fields) => {
+            fields.iter().filter(|(key, _)| *key != "ms").map(|(key, value)| (key, without_durations(value))).collect()
+        }
+        other => other.clone(),
     }
 }
 

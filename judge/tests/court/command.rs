@@ -88,7 +88,7 @@ async fn nothing_outlives_the_program() {
 }
 
 #[tokio::test]
-async fn whatever_the_program_can_see_misses_the_cache() {
+async fn any_text_that_the_program_can_see_misses_the_cache() {
     let root = tempfile::tempdir().unwrap();
     let mut slower = printed("x\n");
     slower.steps[0].ms = 900;
@@ -97,8 +97,7 @@ async fn whatever_the_program_can_see_misses_the_cache() {
         for cached in [false, true] {
             assert_eq!(court.judge(&printed("x\n")).await.unwrap().cached, cached);
         }
-        for other in [&slower, &printed("x\r\n")] {
-            assert_eq!(court.judge(other).await.unwrap().cached, !sees_it, "{input}");
-        }
+        assert_eq!(court.judge(&printed("x\r\n")).await.unwrap().cached, !sees_it, "{input}");
+        assert!(court.judge(&slower).await.unwrap().cached, "{input}");
     }
 }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use base64::Engine;
-use minijinja::value::Rest;
-use minijinja::{Environment, Error, ErrorKind, Expression, State, UndefinedBehavior, Value};
+use minijinja::value::{Kwargs, Rest, StringInput, ValueOrKwargs};
+use minijinja::{Environment, Error, ErrorKind, Expression, State, UndefinedBehavior, Value, filters};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use regex::Regex;
 use serde_json_path::JsonPath;
@@ -38,6 +38,7 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     env.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     add_guards(&mut env);
     add_filters(&mut env);
+    add_bounded_filters(&mut env);
     env.add_test("null", |value: &Value| value.is_none());
     env.add_test("matching", |text: &str, pattern: &str| {
         regex(pattern).map(|regex| regex.is_match(text)).map_err(invalid)
@@ -190,6 +191,30 @@ fn add_filters(env: &mut Environment<'static>) {
             leaves(&value).iter().for_each(|leaf| scope.host.secrets.learn(leaf));
             Ok(value.clone())
         })
+    });
+}
+
+/// minijinja allocates whatever size these are asked for, and running out of memory would end the run without its undos.
+fn add_bounded_filters(env: &mut Environment<'static>) {
+    const LARGEST: usize = 1_000_000;
+    static WIDTH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"%(\([^)]*\))?[-+#. 0-9]*[1-9][0-9]{6}").unwrap());
+    let bounded = |size: usize| match size {
+        ..LARGEST => Ok(size),
+        _ => Err(invalid(format!("a size must be below {LARGEST}"))),
+    };
+    env.add_filter("slice", move |state: &State<'_, '_>, list: Value, count: usize, fill: Option<Value>| {
+        filters::slice(state, list, bounded(count)?, fill)
+    });
+    env.add_filter("batch", move |state: &State<'_, '_>, list: Value, count: usize, fill: Option<Value>| {
+        filters::batch(state, list, bounded(count)?, fill)
+    });
+    env.add_filter("indent", move |text: StringInput<'_>, width: Option<usize>, first, blank, named: Kwargs| {
+        bounded(width.max(named.peek("width")?).unwrap_or(0))?;
+        filters::indent(text, width, first, blank, named)
+    });
+    env.add_filter("format", move |state: &mut State<'_, '_>, format: &Value, values: Rest<ValueOrKwargs>| {
+        bounded(if format.as_str().is_some_and(|format| WIDTH.is_match(format)) { LARGEST } else { 0 })?;
+        filters::format(state, format, values)
     });
 }
 

@@ -117,3 +117,18 @@ fn no_text_makes_the_parsers_panic() {
     }
     assert!(evaluated > 0);
 }
+
+#[test]
+fn a_size_that_would_exhaust_memory_is_refused() {
+    for (call, wanted) in [
+        ("'a' | indent(N, true)", json!("  a")),
+        ("'a' | indent(width=N, first=true)", json!("  a")),
+        ("'%Ns' | format('a')", json!(" a")),
+        ("'%(n).Nf' | format({'n': 1.5})", json!("1.50")),
+        ("[1] | batch(N, 0)", json!([[1, 0]])),
+        ("[1] | slice(N)", json!([[1], []])),
+    ] {
+        assert_eq!(evaluate(&call.replace('N', "2")), Ok(wanted), "{call}");
+        assert!(evaluate(&call.replace('N', "99999999999999")).unwrap_err().contains("must be below"), "{call}");
+    }
+}

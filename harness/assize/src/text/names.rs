@@ -1,13 +1,6 @@
 //! Names and digests that are safe in a path.
 
-/// The SHA-256 of `bytes`, in hex.
-pub fn sha256(bytes: &[u8]) -> String {
-    hex(ring::digest::digest(&ring::digest::SHA256, bytes).as_ref())
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
+pub use assize_judge::internal::sha256;
 
 /// A random name of lower-case letters and digits that starts with a letter.
 pub fn random_name(length: usize) -> String {

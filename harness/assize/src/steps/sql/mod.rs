@@ -207,7 +207,7 @@ fn decimal(digits: &str) -> Json {
 
 /// Text where the bytes are text, else `\x` and hex, as PostgreSQL shows them.
 fn blob(bytes: Vec<u8>) -> Json {
-    let hex = |bytes: &[u8]| format!("\\x{}", crate::text::hex(bytes));
+    let hex = |bytes: &[u8]| format!("\\x{}", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
     String::from_utf8(bytes).unwrap_or_else(|error| hex(error.as_bytes())).into()
 }
 
