@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::prepare::Reuse;
-use super::state::Options;
-use super::{MAX_COMMITS, MAX_ISSUES, server};
+use super::host;
+use super::intel::{MAX_COMMITS, MAX_ISSUES};
+use super::state::{Options, Reuse};
 
 #[derive(Debug, clap::Args)]
 pub struct Target {
@@ -104,7 +104,7 @@ impl Target {
         Options {
             target: self.target.clone(),
             version: self.version.clone(),
-            url: self.url.as_deref().map(server::without_password),
+            url: self.url.as_deref().map(host::without_password),
             openapi: self.openapi.as_ref().map(located),
             docs: self.docs.iter().map(located).collect(),
             headers: BTreeMap::from_iter(self.header_env.clone()),

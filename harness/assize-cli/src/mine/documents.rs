@@ -6,6 +6,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use assize::internal::text::sha256;
 use assize::internal::{FORMAT, StoreError, read_json, replace_file};
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
@@ -23,10 +24,6 @@ impl Fallback {
     pub fn new(what: impl Into<String>, reason: impl Into<String>) -> Self {
         Self { what: what.into(), reason: reason.into() }
     }
-}
-
-pub fn sha256(bytes: &[u8]) -> String {
-    assize::internal::text::sha256(bytes)
 }
 
 /// Replaces a file at once, so that a kill leaves the old one or the new.

@@ -6,28 +6,22 @@ use anyhow::Result;
 use assize::internal::Exit;
 use assize::internal::text::{count, file_name};
 
-use super::case::Dialect;
-use super::draft::Plan;
+use super::contract::profile::Profile;
+use super::execute::server::Server;
 use super::generate::{self, Registry, Steering};
 use super::host::Host;
-use super::profile::Profile;
-use super::runner::Server;
+use super::probe::case::Dialect;
+use super::probe::plan::Plan;
+use super::probe::review;
 use super::state::Options;
-use super::{documents, pipeline, prepare, report, review, survey};
+use super::{documents, prepare, report, survey};
 use crate::say;
 
 pub async fn write(host: &Host, options: &Options, profile: &Profile, server: &mut Server) -> Result<Exit> {
     let contract = prepare::contract(host, options, profile, server).await?.document;
     let survey = survey::survey(&contract, profile, None).await?;
     let plan = Plan { contract: &contract, survey: &survey };
-    let prefix = pipeline::prefix(&contract, &server.base);
-    let dialect = Dialect {
-        contract: &contract,
-        profile,
-        headers: &options.headers,
-        prefix,
-        timeout: host.number("mine.timeout"),
-    };
+    let dialect = Dialect::new(host, &contract, profile, &options.headers, &server.base);
     let (tried, registry) = (BTreeSet::new(), Registry::default());
     let steering = Steering {
         seed: options.seed,

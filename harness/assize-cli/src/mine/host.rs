@@ -174,3 +174,34 @@ pub fn object(properties: Value) -> Value {
 pub fn unwrap_json(value: &Value) -> Value {
     value.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| value.clone())
 }
+
+/// An address that is fit to store.
+pub fn without_password(address: &str) -> String {
+    let Some(mut url) = Url::parse(address).ok().filter(|url| url.password().is_some() || url.query().is_some()) else {
+        return address.to_owned();
+    };
+    let _ = url.set_password(None);
+    let kept: Vec<(String, String)> = url
+        .query_pairs()
+        .into_owned()
+        .filter(|(key, _)| !input::has_word(key, &["password", "token", "key", "secret"]))
+        .collect();
+    url.set_query(None);
+    if !kept.is_empty() {
+        url.query_pairs_mut().extend_pairs(kept);
+    }
+    url.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_address_has_no_password() {
+        assert_eq!(
+            without_password("postgres://u:pw@localhost/d?password=pw&sslmode=disable"),
+            "postgres://u@localhost/d?sslmode=disable"
+        );
+    }
+}

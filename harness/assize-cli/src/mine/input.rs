@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 /// Stands for a fresh name, of the same length and alphabet, wherever one must be measured or matched.
@@ -72,6 +73,11 @@ pub fn disarm_all(value: &Value) -> Value {
 /// A string as itself, anything else as JSON.
 pub fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// The name by which a variant of an enum is stored.
+pub fn word(variant: impl Serialize) -> String {
+    plain(&serde_json::json!(variant))
 }
 
 pub fn shorten(text: &str, limit: usize) -> String {

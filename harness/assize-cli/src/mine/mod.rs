@@ -4,61 +4,52 @@
 //! spec, profile, pages -> contract -> survey -> [generate -> review -> execute -> classify -> judge] -> report -> gate
 //! ```
 //!
-//! `pipeline` runs these phases. A probe is data (`probe`), written by a strategy (`generate`, through `draft`), and
-//! becomes an ordinary case (`case`) for the engine (`runner`). No code here knows a target: that is `targets.yaml`.
+//! `pipeline` runs these phases, on what `prepare` has made or found cached, and keeps its place in `state`.
+//!
+//! | folder | job |
+//! |---|---|
+//! | `contract` | What the target promises. No code knows a target: that is `contract/targets.yaml`. |
+//! | `intel` | What its history says about where it breaks. |
+//! | `probe` | A probe as data: drafting it, reviewing it, and writing it as an ordinary case. |
+//! | `execute` | Running probes on the engine, keeping the server alive, and recording what each shows. |
+//! | `survey` | Finding a request that each endpoint accepts. |
+//! | `generate` | The strategies that think of probes. |
+//! | `triage` | Merging, replaying and judging findings. |
+//! | `report` | What a run leaves to read, and the gate. |
 
 mod args;
-mod case;
-mod classify;
 mod contract;
-mod diagnostics;
 mod documents;
-mod draft;
 mod dry_run;
-mod evidence;
 mod execute;
-mod gate;
 mod generate;
 mod host;
 mod input;
 mod intel;
-mod judges;
-mod merge;
 mod pipeline;
 mod prepare;
 mod probe;
-mod profile;
 mod report;
-mod review;
-mod runner;
-mod sample;
 mod selector;
-mod server;
-mod shrink;
 mod state;
-mod store;
 mod survey;
+mod triage;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use assize::internal::text::count;
+use assize::internal::text::{count, sha256};
 use assize::internal::{Exit, Project, runtime, warn};
 
 pub use self::args::{ContractArgs, IntelArgs, MineArgs, ResumeArgs};
+use self::contract::profile::Profile;
+use self::execute::server::{self, Process, Server};
 use self::host::{Host, Interrupted};
-use self::judges::word;
-use self::prepare::Reuse;
-use self::profile::Profile;
-use self::runner::Server;
-use self::server::Process;
-use self::state::{Held, Options, Phase, State};
+use self::input::word;
+use self::state::{OpenRun, Options, Phase, Reuse, State};
 use crate::context::Context;
 use crate::say;
-
-const MAX_ISSUES: usize = 500;
-const MAX_COMMITS: usize = 200;
 
 /// Runs one of this module's commands.
 pub fn run<A>(context: &Context, args: A, command: impl AsyncFnOnce(Arc<Project>, A) -> Result<Exit>) -> Result<Exit> {
@@ -143,7 +134,7 @@ pub async fn mine(project: Arc<Project>, args: MineArgs) -> Result<Exit> {
     let parent = prepare::version_folder(&project, &options);
     let mut unfinished = None;
     for folder in state::find_runs(&parent).iter().rev().filter(|_| !args.new) {
-        let run = Held::open(folder).context("can't continue an earlier run; --new starts another")?;
+        let run = OpenRun::open(folder).context("can't continue an earlier run; --new starts another")?;
         unfinished = run.filter(|run| run.state.phase != Phase::Done && run.state.options.seed == options.seed);
         if unfinished.is_some() {
             break;
@@ -159,7 +150,7 @@ pub async fn mine(project: Arc<Project>, args: MineArgs) -> Result<Exit> {
         None => {
             let registry = pipeline::registry_path(&project);
             documents::ensure_not_newer(&registry)?;
-            Held::create(&parent, options, documents::read(&registry).unwrap_or_default())?
+            OpenRun::create(&parent, options, documents::read(&registry).unwrap_or_default())?
         }
     };
     drive(project, run, url).await
@@ -196,7 +187,7 @@ pub async fn resume(project: Arc<Project>, args: ResumeArgs) -> Result<Exit> {
             if named.is_empty() { "no run has" } else { "several runs have" }
         )
     };
-    let run = Held::open(folder)?.with_context(|| format!("{id} is still running"))?;
+    let run = OpenRun::open(folder)?.with_context(|| format!("{id} is still running"))?;
     ensure!(run.state.phase != Phase::Done, "{id} is finished: see {}/report.html", project.relative(folder));
     let url = run.state.options.url.clone();
     ensure_mineable(&project, &run.state.options, url.as_deref())?;
@@ -225,7 +216,7 @@ fn ensure_mineable(project: &Project, options: &Options, url: Option<&str>) -> R
     Ok(())
 }
 
-async fn drive(project: Arc<Project>, mut run: Held, url: Option<&str>) -> Result<Exit> {
+async fn drive(project: Arc<Project>, mut run: OpenRun, url: Option<&str>) -> Result<Exit> {
     let State { id, phase, round, .. } = run.state.clone();
     if phase != Phase::Intel {
         eprintln!("Continuing {id} in round {round}, at `{}` (`mine --new` starts afresh)", word(phase));
@@ -261,7 +252,7 @@ impl Session {
         let stray_log =
             || std::env::temp_dir().join(format!("assize-server-{}.log", assize::internal::text::random_name(10)));
         let log = folder.map_or_else(stray_log, |folder| folder.join("server.log"));
-        let run = &documents::sha256(log.as_os_str().as_encoded_bytes())[..12];
+        let run = &sha256(log.as_os_str().as_encoded_bytes())[..12];
         let process = profile.start.as_ref().filter(|_| url.is_none()).map(|start| Process::new(start, run, &log));
         let host = Host::new(project, process.is_some())?;
         host.min_sources()?;

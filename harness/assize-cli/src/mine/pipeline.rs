@@ -9,26 +9,26 @@ use assize::internal::text::count;
 use assize::internal::{Exit, Project};
 use serde::{Deserialize, Serialize};
 
-use super::case::Dialect;
-use super::classify::Verdict;
 use super::contract::Contract;
+use super::contract::profile::Profile;
 use super::documents::{self, Fallback};
-use super::draft::Plan;
-use super::evidence::Evidence;
 use super::execute::Executor;
-use super::gate;
+use super::execute::classify::Verdict;
+use super::execute::evidence::Evidence;
+use super::execute::runner::{Runner, ServerDown};
+use super::execute::server::Server;
 use super::generate::{self, Chosen, Registry, Steering};
 use super::host::Host;
+use super::input::word;
 use super::intel::{self, ThreatModel};
-use super::judges::{Bench, Ruling, word};
-use super::prepare::{self, Reuse};
-use super::profile::Profile;
-use super::report::Findings;
-use super::review::{self, Review};
-use super::runner::{Runner, Server, ServerDown};
-use super::shrink::{self, Candidate};
-use super::state::{Held, Phase};
-use super::survey::{self, Survey};
+use super::probe::case::Dialect;
+use super::probe::plan::{Plan, Survey};
+use super::probe::review::{self, Review};
+use super::report::{Findings, gate};
+use super::state::{OpenRun, Phase, Reuse};
+use super::triage::judges::{Bench, Ruling};
+use super::triage::shrink::{self, Candidate};
+use super::{prepare, survey};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Candidates {
@@ -51,13 +51,8 @@ pub fn registry_path(project: &Project) -> PathBuf {
     project.results().join("mine/strategy_registry.json")
 }
 
-/// The spec's base path, unless the user's address already ends in it.
-pub fn prefix<'a>(contract: &'a Contract, base: &str) -> &'a str {
-    if base.ends_with(&contract.base_path) { "" } else { &contract.base_path }
-}
-
 /// Takes a run from its phase to its end.
-pub async fn drive(host: &Host, run: &mut Held, profile: &Profile, server: &mut Server) -> Result<Exit> {
+pub async fn drive(host: &Host, run: &mut OpenRun, profile: &Profile, server: &mut Server) -> Result<Exit> {
     if run.state.phase == Phase::Intel {
         gather_intel(host, run, profile).await?;
         run.advance(Phase::Contract)?;
@@ -75,13 +70,7 @@ pub async fn drive(host: &Host, run: &mut Held, profile: &Profile, server: &mut 
         .map(|path| documents::read(&path))
         .transpose()?;
     let headers = run.state.options.headers.clone();
-    let dialect = Dialect {
-        contract: &contract,
-        profile,
-        headers: &headers,
-        prefix: prefix(&contract, &server.base),
-        timeout: host.number("mine.timeout"),
-    };
+    let dialect = Dialect::new(host, &contract, profile, &headers, &server.base);
     let mut runner = Runner { host, dialect, server, note: run.folder.join("open_world.json") };
     if run.state.phase < Phase::Report {
         runner.connect().await?;
@@ -104,13 +93,13 @@ pub async fn drive(host: &Host, run: &mut Held, profile: &Profile, server: &mut 
     }
 }
 
-async fn gather_intel(host: &Host, run: &mut Held, profile: &Profile) -> Result<()> {
+async fn gather_intel(host: &Host, run: &mut OpenRun, profile: &Profile) -> Result<()> {
     let options = &run.state.options;
     let origin = intel::Origin {
         repository: None,
         export: None,
-        max_issues: super::MAX_ISSUES,
-        max_commits: super::MAX_COMMITS,
+        max_issues: intel::MAX_ISSUES,
+        max_commits: intel::MAX_COMMITS,
     };
     let obtained = match options.intel {
         Reuse::Off => Err(anyhow::anyhow!("--intel off")),
@@ -133,7 +122,7 @@ async fn gather_intel(host: &Host, run: &mut Held, profile: &Profile) -> Result<
 
 struct Rounds<'a> {
     host: &'a Host,
-    run: &'a mut Held,
+    run: &'a mut OpenRun,
     runner: Runner<'a>,
     plan: Plan<'a>,
     threats: Option<ThreatModel>,

@@ -5,34 +5,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use assize::internal::Project;
+use assize::internal::text::sha256;
 use jiff::SignedDuration;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-use super::case::Dialect;
+use super::contract::profile::Profile;
 use super::contract::{self, Contract};
 use super::documents::{self, Cached, Fallback, Wanted};
+use super::execute::runner::Runner;
+use super::execute::server::Server;
 use super::host::{self, Host};
 use super::intel::{self, ThreatModel};
-use super::profile::Profile;
-use super::runner::{Runner, Server};
-use super::state::Options;
+use super::probe::case::Dialect;
+use super::state::{Options, Reuse};
 
 pub const CONTRACT: &str = "structured_contract.json";
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Reuse {
-    /// Use the cached one if it is valid and fresh, else make it
-    #[default]
-    Auto,
-    /// Make it again
-    True,
-    /// Use the cached one, even if stale; an error if there is none
-    False,
-    /// Do without (intel only)
-    Off,
-}
 
 /// A document, and how it was come by.
 #[derive(Debug)]
@@ -116,15 +103,14 @@ pub async fn contract(
     let mut made_from = BTreeMap::from([("profile".to_owned(), profile.fingerprint.clone())]);
     if let Some(spec) = &options.openapi {
         let text = if Path::new(spec).is_file() { host::read_file(Path::new(spec))? } else { spec.clone() };
-        made_from.insert("spec".into(), documents::sha256(text.as_bytes()));
+        made_from.insert("spec".into(), sha256(text.as_bytes()));
     }
     let mut pages = options.docs.clone();
     if host.has_model() {
         pages.extend(profile.docs.iter().filter(|_| options.docs.is_empty()).cloned());
     }
     if !pages.is_empty() {
-        made_from
-            .insert("set of pages".into(), documents::sha256(format!("{pages:?} {}", host.has_model()).as_bytes()));
+        made_from.insert("set of pages".into(), sha256(format!("{pages:?} {}", host.has_model()).as_bytes()));
     }
     let path = version_folder(&host.project, options).join(CONTRACT);
     let wanted =
@@ -137,10 +123,7 @@ pub async fn contract(
         Some(location) => {
             let text = read_spec(host, options, profile, server, location).await;
             let text = text.with_context(|| format!("can't read the API's description at {location}"))?;
-            Some((
-                host::parse(location, &text)?,
-                host.project.relative(Path::new(&super::server::without_password(location))),
-            ))
+            Some((host::parse(location, &text)?, host.project.relative(Path::new(&host::without_password(location)))))
         }
         None if profile.statements.is_empty() => bail!(
             "nothing describes the API of {target}: give its Swagger or OpenAPI document with --openapi FILE_OR_URL \
@@ -181,13 +164,8 @@ async fn read_spec(
     let mut location = location.to_owned();
     if is_served && !Path::new(&location).exists() {
         if server.process.is_some() {
-            let dialect = Dialect {
-                contract: &Contract::default(),
-                profile,
-                headers: &options.headers,
-                prefix: "",
-                timeout: host.number("mine.timeout"),
-            };
+            let unknown = Contract::default();
+            let dialect = Dialect::new(host, &unknown, profile, &options.headers, &server.base);
             Runner { host, dialect, server, note: PathBuf::new() }.connect().await?;
         }
         location = format!("{}{location}", server.base);

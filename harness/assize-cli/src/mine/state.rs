@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::documents::{self, Fallback};
 use super::generate::Registry;
-use super::prepare::Reuse;
+use super::host;
 
 pub const FILE: &str = "pipeline_state.json";
 const STALEMATE: usize = 5;
@@ -33,6 +33,21 @@ pub struct Options {
     pub seed: u64,
     pub intel: Reuse,
     pub contract: Reuse,
+}
+
+/// Whether a cached document is made again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Reuse {
+    /// Use the cached one if it is valid and fresh, else make it
+    #[default]
+    Auto,
+    /// Make it again
+    True,
+    /// Use the cached one, even if stale; an error if there is none
+    False,
+    /// Do without (intel only)
+    Off,
 }
 
 /// The phase that is to run next.
@@ -81,7 +96,7 @@ pub struct State {
 
 /// A run that this process holds.
 #[derive(Debug)]
-pub struct Held {
+pub struct OpenRun {
     pub folder: PathBuf,
     pub state: State,
     _lock: File,
@@ -125,7 +140,7 @@ impl End {
     }
 }
 
-impl Held {
+impl OpenRun {
     pub fn create(parent: &Path, options: Options, registry: Registry) -> Result<Self> {
         let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ").to_string().replace('.', "");
         let folder = parent.join(&time);
@@ -143,9 +158,9 @@ impl Held {
             contract_edited: false,
             registry,
         };
-        let held = Self { _lock: lock(&folder)?.context("a new run is locked")?, folder, state };
-        held.save()?;
-        Ok(held)
+        let run = Self { _lock: lock(&folder)?.context("a new run is locked")?, folder, state };
+        run.save()?;
+        Ok(run)
     }
 
     /// `None` while another process is at it.
@@ -165,7 +180,7 @@ impl Held {
 }
 
 fn without_password<S: serde::Serializer>(address: &Option<String>, to: S) -> Result<S::Ok, S::Error> {
-    address.as_deref().map(super::server::without_password).serialize(to)
+    address.as_deref().map(host::without_password).serialize(to)
 }
 
 fn lock(folder: &Path) -> Result<Option<File>> {

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use super::profile::{Profile, Statement};
+use super::store::Store;
 use super::{
     Constraint, Contract, Document, Encoding, Endpoint, Origin, Resource, Rule, Schema, Source, Type, infer, openapi,
-    resources, sites,
+    resources, sample, sites,
 };
 use crate::mine::documents::Fallback;
 use crate::mine::input;
-use crate::mine::profile::{Profile, Statement};
-use crate::mine::store::Store;
 
 /// Operations on a whole server, after which nothing else could be tested.
 const SWEEPING: [&str; 9] = ["reset", "shutdown", "restart", "reboot", "quit", "exit", "purge", "wipe", "logout"];
@@ -160,9 +160,7 @@ fn constraints(contract: &mut Contract, profile: &Profile, spec: &str) -> Result
 fn dimensions(contract: &Contract, profile: &Profile) -> Vec<(String, String, Rule)> {
     let Some(store) = &contract.store else { return Vec::new() };
     let settings = contract.endpoint(&store.create.endpoint).map(|it| contract.fields(it, "body")).unwrap_or_default();
-    if profile.store.is_none()
-        && !settings.keys().any(|name| input::is_named(name, &["dimension", "dimensions", "dim"]))
-    {
+    if profile.store.is_none() && !settings.keys().any(|name| sample::is_dimension(name)) {
         return Vec::new();
     }
     store

@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 
 use super::resources::{LIMITS, Resource, path_shape};
-use super::{Contract, Endpoint, Rule, Schema, Type};
+use super::store::{Ids, Operation, Store};
+use super::{Contract, Endpoint, Rule, Schema, Type, sample};
 use crate::mine::input::{self, variable};
-use crate::mine::sample;
-use crate::mine::store::{Ids, Operation, Store};
 
 pub fn store(contract: &Contract) -> Option<Store> {
     // The innermost resource, since what is below it is below its parents too.

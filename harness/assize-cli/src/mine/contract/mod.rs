@@ -4,27 +4,31 @@ mod build;
 mod infer;
 mod openapi;
 mod pages;
+pub mod profile;
 mod resources;
 mod rule;
+pub mod sample;
 mod schema;
 mod sites;
+pub mod store;
 
 use std::collections::BTreeMap;
 
+use assize::internal::text::sha256;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::build::build;
 pub use self::openapi::is_plain_path;
 pub use self::pages::read_pages;
+use self::profile::Sentinel;
 pub use self::resources::{LIMITS, Resource, path_shape};
 pub use self::rule::{Kind, Rule, Type};
 pub use self::schema::{Definitions, Schema, typical};
 pub use self::sites::{MAP_KEY, Site};
+use self::store::Store;
 use super::documents::Fallback;
-use super::profile::Sentinel;
-use super::store::Store;
-use super::{documents, input};
+use super::input;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Contract {
@@ -111,7 +115,7 @@ pub enum Origin {
 
 impl Constraint {
     pub fn new(endpoint: &str, field: &str, rule: Rule, source: Source) -> Self {
-        let hash = documents::sha256(format!("{endpoint} {field} {rule:?}").as_bytes());
+        let hash = sha256(format!("{endpoint} {field} {rule:?}").as_bytes());
         let id = format!("{}-{}", rule.name().replace('_', "-"), &hash[..10]);
         Self { id, kind: rule.kind(), endpoint: endpoint.to_owned(), field: field.to_owned(), rule, source }
     }
@@ -185,6 +189,10 @@ impl Contract {
 
     pub fn constraint(&self, id: &str) -> Option<&Constraint> {
         self.constraints.iter().find(|constraint| constraint.id == id)
+    }
+
+    pub fn requires(&self, endpoint: &str, field: &str) -> bool {
+        self.constraints.iter().any(|it| it.rule == Rule::Required && it.endpoint == endpoint && it.field == field)
     }
 
     /// The fields in one place of an endpoint's input, or at the top of its body.

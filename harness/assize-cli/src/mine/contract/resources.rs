@@ -6,7 +6,7 @@ use super::{Contract, Endpoint, Rule};
 use crate::mine::input;
 
 pub const LIMITS: [&str; 9] = ["limit", "pagesize", "perpage", "k", "topk", "top", "nresults", "maxresults", "take"];
-pub const OFFSETS: [&str; 2] = ["offset", "skip"];
+const OFFSETS: [&str; 2] = ["offset", "skip"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Resource {

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::rule::{Rule, Type, format_pattern};
-use crate::mine::{input, sample};
+use super::sample;
+use crate::mine::input;
 
 /// Unions multiply under `allOf`. Past this many alternatives a schema admits anything, so nothing is called illegal.
 const MAX_SHAPES: usize = 128;

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::rule::{Rule, Type};
 use super::schema::{Definitions, Schema};
-use super::{Encoding, Endpoint};
-use crate::mine::{input, sample};
+use super::{Encoding, Endpoint, sample};
+use crate::mine::input;
 
 const MAX_DEPTH: usize = 10;
 /// The shallowest fields are kept.

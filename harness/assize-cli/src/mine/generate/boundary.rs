@@ -7,10 +7,11 @@ use serde_json::Value;
 
 use super::values::Field;
 use super::{Idea, lifecycle, probe};
-use crate::mine::contract::{Constraint, Encoding, Endpoint, Kind, Rule, Site, typical};
-use crate::mine::draft::{Draft, Plan, SEEDED, can_be_addressed};
-use crate::mine::probe::{Expect, Part, Probe};
-use crate::mine::{diagnostics, input, sample};
+use crate::mine::contract::{Constraint, Encoding, Endpoint, Kind, Rule, Site, sample, typical};
+use crate::mine::input;
+use crate::mine::probe::draft::{Draft, SEEDED, can_be_addressed};
+use crate::mine::probe::plan::Plan;
+use crate::mine::probe::{Expect, Part, Probe, diagnostics};
 
 const MAX_USES: usize = 6;
 
@@ -24,7 +25,7 @@ struct Target<'a> {
     control: Value,
 }
 
-pub fn ideas(plan: Plan) -> Vec<Idea> {
+pub(super) fn ideas(plan: Plan) -> Vec<Idea> {
     let mut by_field: HashMap<(&str, &str), Vec<&Constraint>> = HashMap::new();
     for constraint in plan.contract.constraints.iter().filter(|constraint| constraint.kind != Kind::State) {
         by_field.entry((&constraint.endpoint, &constraint.field)).or_default().push(constraint);
@@ -179,8 +180,7 @@ impl<'a> Target<'a> {
                 let sent = draft.steps[subject].call.input.clone();
                 lifecycle::read_back_field(&mut draft, plan, resource, self.endpoint, pointer, &sent);
                 if is_setting && !value.is_null() {
-                    let is_dimension =
-                        input::is_named(&input::leaf(pointer), &["dimension", "dimensions", "dim", "size"]);
+                    let is_dimension = sample::may_be_dimension(&input::leaf(pointer));
                     let dimension = value.as_u64().filter(|size| is_dimension && (1..=4096).contains(size));
                     use_resource(&mut draft, plan, resource, dimension.map(|size| size as usize));
                 }
@@ -228,7 +228,7 @@ pub fn use_resource(draft: &mut Draft, plan: Plan, resource: usize, dimension: O
 }
 
 /// Changes the subject of an earlier probe, and uses the resource afterwards.
-pub fn follow_up<'a>(plan: Plan<'a>, strategy: &'static str, earlier: &[&Probe]) -> Option<Idea<'a>> {
+pub(super) fn follow_up<'a>(plan: Plan<'a>, strategy: &'static str, earlier: &[&Probe]) -> Option<Idea<'a>> {
     let (first, last) = ((*earlier.first()?).clone(), earlier.last()?);
     let resource = plan.configured_by(&first.endpoint)?;
     let changes: Vec<(String, Value)> =

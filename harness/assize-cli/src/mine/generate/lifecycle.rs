@@ -5,17 +5,18 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Idea, probe};
-use crate::mine::contract::{Constraint, Endpoint, Rule, Schema, Type};
-use crate::mine::draft::{Draft, Plan};
-use crate::mine::probe::{Expect, Measure, Part, Probe, Reading, Test};
+use crate::mine::contract::{Constraint, Endpoint, Rule, Schema, Type, sample};
+use crate::mine::probe::draft::Draft;
+use crate::mine::probe::plan::{Handle, Plan};
+use crate::mine::probe::{Call, Expect, Measure, Part, Probe, Reading, Test};
 use crate::mine::selector::Selector;
-use crate::mine::{input, sample, survey};
+use crate::mine::{input, survey};
 
 /// Fields that a server sets itself, even where a request may carry them.
 const SERVERS_OWN: [&str; 10] =
     ["id", "at", "time", "date", "timestamp", "version", "revision", "password", "secret", "token"];
 
-pub fn ideas(plan: Plan) -> Vec<Idea> {
+pub(super) fn ideas(plan: Plan) -> Vec<Idea> {
     let mut ideas = Vec::new();
     for (index, resource) in plan.contract.resources.iter().enumerate() {
         if plan.base(&resource.creator).is_none() {
@@ -87,7 +88,7 @@ fn distinctive(plan: Plan, writer: &str, shown: &BTreeMap<String, (Schema, Selec
         let pointer = input::child("/body", name);
         let usual = input.pointer(&pointer).cloned().unwrap_or_else(|| sample::least(definitions, schema, name));
         // Fresh names differ by themselves.
-        let stays = !input::variables(&usual).is_empty() || input::has_word(name, &["dimension", "dim"]);
+        let stays = !input::variables(&usual).is_empty() || sample::is_dimension(name);
         let other = sample::another(definitions, schema, &usual).filter(|_| !stays);
         input::set(&mut input, &pointer, other.unwrap_or(usual));
     }
@@ -178,7 +179,7 @@ pub fn read_back_field(
         Value::String(text) => !text.is_empty() && text.chars().all(|it| it.is_alphanumeric() || "⟦⟧_".contains(it)),
         _ => false,
     };
-    let is_handle = plan.survey.handles.get(&resource)?.contains(&survey::Handle::Sent(input::child("/body", &name)));
+    let is_handle = plan.survey.handles.get(&resource)?.contains(&Handle::Sent(input::child("/body", &name)));
     if is_promised && !is_handle {
         let read = draft.usual(Part::Use, reader, Expect::Accepted)?;
         read.citing(&stored.id).check(&Reading::new(&select, Measure::First), Test::Equals(value.clone()));
@@ -222,8 +223,8 @@ fn unknown_id(plan: Plan, resource: usize, user: &str) -> Option<Probe> {
     let handle = input::variables(&input).into_iter().find(|name| name.starts_with(&prefix) || name == "collection")?;
     let index = handle.strip_prefix(&prefix).and_then(|index| index.parse().ok()).unwrap_or(0_usize);
     let known = match plan.survey.handles.get(&resource)?.get(index)? {
-        survey::Handle::Sent(pointer) => created.input.pointer(pointer)?.clone(),
-        survey::Handle::Returned(select) => Reading::new(select, Measure::First).of(&created.answer),
+        Handle::Sent(pointer) => created.input.pointer(pointer)?.clone(),
+        Handle::Returned(select) => Reading::new(select, Measure::First).of(&created.answer),
     };
     // Of the same form as a real one, so that it is looked up rather than turned away.
     let unknown = match &known {
@@ -245,7 +246,7 @@ fn unknown_id(plan: Plan, resource: usize, user: &str) -> Option<Probe> {
             draft.steps.last_mut().filter(|step| step.undo.is_none() && own.updaters.contains(&step.call.endpoint))
     {
         let undo = json!({"path": last.call.input["path"]});
-        last.undo = Some(crate::mine::probe::Call { endpoint: deleter.clone(), input: undo });
+        last.undo = Some(Call { endpoint: deleter.clone(), input: undo });
     }
     probe(format!("a {} that doesn't exist", own.noun), draft)
 }

@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{Idea, probe};
-use crate::mine::contract::{Constraint, LIMITS, Resource, Rule, path_shape};
-use crate::mine::draft::{Draft, Plan};
+use crate::mine::contract::{Constraint, LIMITS, Resource, Rule, path_shape, sample};
+use crate::mine::probe::draft::Draft;
+use crate::mine::probe::plan::Plan;
 use crate::mine::probe::{Expect, Measure, Part, Probe, Reading, Test};
 use crate::mine::selector::Selector;
-use crate::mine::{input, sample, survey};
+use crate::mine::{input, survey};
 
 /// A list that doesn't state its page size is trusted to show this many.
 const USUAL_PAGE: usize = 10;
@@ -24,7 +25,7 @@ struct Tally<'a> {
     page: Option<usize>,
 }
 
-pub fn ideas(plan: Plan) -> Vec<Idea> {
+pub(super) fn ideas(plan: Plan) -> Vec<Idea> {
     let mut ideas = Vec::new();
     for resource in plan.contract.resources.iter().filter(|resource| plan.base(&resource.creator).is_some()) {
         for tally in tallies(plan, resource) {

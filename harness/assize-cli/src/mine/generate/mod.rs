@@ -12,19 +12,20 @@ mod values;
 use std::rc::Rc;
 
 pub use self::proposed::propose;
-pub use self::records::History;
 pub use self::steer::{Chosen, Registry, Steering, choose};
-use super::documents;
-use super::draft::{Draft, Plan};
+use assize::internal::text::sha256;
+
 use super::probe::Probe;
+use super::probe::draft::Draft;
+use super::probe::plan::Plan;
 
 /// A probe that hasn't been written yet. A large API has tens of thousands, and a round takes some.
 #[derive(Clone)]
-pub struct Idea<'a> {
-    pub id: String,
-    pub strategy: &'static str,
-    pub endpoint: String,
-    pub field: String,
+struct Idea<'a> {
+    id: String,
+    strategy: &'static str,
+    endpoint: String,
+    field: String,
     write: Rc<dyn Fn() -> Option<Probe> + 'a>,
 }
 
@@ -37,12 +38,12 @@ impl<'a> Idea<'a> {
         detail: &str,
         write: impl Fn() -> Option<Probe> + 'a,
     ) -> Self {
-        let id = documents::sha256(format!("{strategy} {endpoint} {field} {detail}").as_bytes())[..12].to_owned();
+        let id = sha256(format!("{strategy} {endpoint} {field} {detail}").as_bytes())[..12].to_owned();
         Self { id, strategy, endpoint: endpoint.to_owned(), field: field.to_owned(), write: Rc::new(write) }
     }
 
     /// `None` if the API lacks something that it takes.
-    pub fn write(&self) -> Option<Probe> {
+    fn write(&self) -> Option<Probe> {
         let mut probe = (self.write)()?;
         for cited in probe.steps.iter().filter_map(|step| step.constraint.clone()).collect::<Vec<_>>() {
             if !probe.constraints.contains(&cited) {
@@ -59,12 +60,12 @@ fn probe(about: impl Into<String>, draft: Draft) -> Option<Probe> {
 }
 
 /// Everything that follows from the contract alone.
-pub fn planned(plan: Plan) -> Vec<Idea> {
+fn planned(plan: Plan) -> Vec<Idea> {
     [listing::ideas(plan), lifecycle::ideas(plan), records::ideas(plan), search::ideas(plan), boundary::ideas(plan)]
         .concat()
 }
 
 /// What is drawn anew in each round.
-pub fn drawn(plan: Plan, seed: u64) -> Vec<Idea> {
+fn drawn(plan: Plan, seed: u64) -> Vec<Idea> {
     [records::drawn(plan, seed), search::drawn(plan, seed)].concat()
 }

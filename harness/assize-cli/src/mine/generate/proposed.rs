@@ -5,13 +5,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Idea, probe};
-use crate::mine::contract::Origin;
+use crate::mine::contract::{Origin, sample};
 use crate::mine::documents::Fallback;
-use crate::mine::draft::{Draft, Plan};
 use crate::mine::host::{self, Host};
+use crate::mine::input;
+use crate::mine::probe::draft::Draft;
+use crate::mine::probe::plan::{Base, Plan};
 use crate::mine::probe::{Expect, Measure, Part, Probe, Reading, Test};
 use crate::mine::selector::Selector;
-use crate::mine::{input, sample};
 
 const ROLES: [(&str, &str); 3] = [
     ("boundary_prober", "boundary.proposed"),
@@ -63,7 +64,7 @@ pub async fn propose(host: &Host, plan: Plan<'_>, last_round: &str, fallbacks: &
 }
 
 async fn ask(host: &Host, plan: Plan<'_>, role: &str, last_round: &str) -> Result<Reply> {
-    let endpoint = |(key, base): (&String, &crate::mine::survey::Base)| {
+    let endpoint = |(key, base): (&String, &Base)| {
         let says = plan.endpoint(key).map(|it| format!("{} {}", it.summary, it.description)).unwrap_or_default();
         let sent = json!({"query": base.input["query"], "body": base.input["body"]});
         format!("{key}: {says}\n  works with {sent}\n  answers {}\n", input::shorten(&base.answer.to_string(), 200))

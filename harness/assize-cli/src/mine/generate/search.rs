@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{Idea, probe};
+use crate::mine::contract::store::{Metric, Operation, Record, Store};
 use crate::mine::contract::{Constraint, Rule};
-use crate::mine::draft::{Draft, Plan};
 use crate::mine::input;
+use crate::mine::probe::draft::Draft;
+use crate::mine::probe::plan::Plan;
 use crate::mine::probe::{Expect, Measure, Part, Probe, Reading, Test, sort};
-use crate::mine::store::{Metric, Operation, Record, Store};
 
 /// So few that an approximate index has no excuse.
 const RECORDS: u64 = 9;
@@ -15,7 +16,7 @@ const K: usize = 4;
 /// Distances closer than this could swap places in single precision.
 const MARGIN: f64 = 1e-3;
 
-pub fn ideas(plan: Plan) -> Vec<Idea> {
+pub(super) fn ideas(plan: Plan) -> Vec<Idea> {
     let Some(store) = plan.store() else { return Vec::new() };
     let mut ideas = drawn(plan, 0);
     for (index, filter) in store.filters.iter().enumerate() {
@@ -39,7 +40,7 @@ pub fn ideas(plan: Plan) -> Vec<Idea> {
     ideas
 }
 
-pub fn drawn(plan: Plan, seed: u64) -> Vec<Idea> {
+pub(super) fn drawn(plan: Plan, seed: u64) -> Vec<Idea> {
     let searches = plan.store().into_iter().flat_map(|store| &store.searches).enumerate();
     let idea = |(index, search): (usize, _)| {
         let search: &Operation = search;

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use super::{Idea, boundary, drawn, planned};
-use crate::mine::draft::Plan;
 use crate::mine::input;
 use crate::mine::intel::ThreatModel;
 use crate::mine::probe::Probe;
+use crate::mine::probe::plan::Plan;
 
 const SMALLEST_ROUND: usize = 500;
 const LARGEST_ROUND: usize = 2500;

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::mine::contract::sample::{self, MAX_SIZE, number};
 use crate::mine::contract::{Definitions, Rule, Schema, Type};
-use crate::mine::sample::{self, MAX_SIZE, number};
 
 const MAX_MEMBERS: usize = 12;
 const LONG: usize = 1000;

@@ -8,17 +8,20 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use assize::internal::text::sha256;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::corpus::Item;
 use self::shapes::{Class, Shape};
-use super::classify::Finding;
 use super::documents::{self, Fallback};
+use super::execute::classify::Finding;
 use super::host::{self, Host};
 use super::input;
 
 pub const FILE: &str = "threat_model.json";
+pub const MAX_ISSUES: usize = 500;
+pub const MAX_COMMITS: usize = 200;
 
 /// Where history comes from, and how much of it.
 #[derive(Clone, Debug)]
@@ -57,9 +60,7 @@ impl Origin {
     /// What the user named, by which a cached model is told from another.
     pub fn made_from(&self) -> Result<BTreeMap<String, String>> {
         Ok(match (&self.export, &self.repository) {
-            (Some(path), _) => {
-                BTreeMap::from([("history".into(), documents::sha256(host::read_file(path)?.as_bytes()))])
-            }
+            (Some(path), _) => BTreeMap::from([("history".into(), sha256(host::read_file(path)?.as_bytes()))]),
             (None, Some(repository)) => BTreeMap::from([("history".into(), repository.clone())]),
             (None, None) => BTreeMap::new(),
         })

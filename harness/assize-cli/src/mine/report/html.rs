@@ -5,9 +5,9 @@ use std::fmt::Write;
 use assize::internal::PAGE_STYLE;
 use assize::internal::text::printable;
 
-use super::{Defect, Findings, markdown};
-use crate::mine::classify::type_name;
-use crate::mine::gate::Gate;
+use super::gate::Gate;
+use super::{Defect, Findings, ballots, sections};
+use crate::mine::execute::classify::type_name;
 use crate::mine::input;
 
 /// On top of the style of a run's report.
@@ -42,9 +42,7 @@ pub fn page(findings: &Findings, gate: &Gate) -> String {
     page.push_str("<h2>The run</h2>\n");
     let by_endpoint =
         coverage.endpoints.iter().map(|(endpoint, (exercised, known))| format!("{endpoint}: {exercised} of {known}"));
-    for (title, items) in
-        markdown::sections(findings, gate).into_iter().chain([("Coverage".into(), by_endpoint.collect())])
-    {
+    for (title, items) in sections(findings, gate).into_iter().chain([("Coverage".into(), by_endpoint.collect())]) {
         let open = if title.ends_with("failed") { " open" } else { "" };
         let _ = writeln!(
             page,
@@ -73,8 +71,7 @@ fn defect(page: &mut String, findings: &Findings, defect: &Defect) {
         ("Constraint", format!("{} ({})", defect.constraint.statement(), defect.constraint.id)),
         ("Source", defect.constraint.source.location.clone()),
     ];
-    let votes =
-        markdown::ballots(&defect.ruling.votes).map(|(judge, vote, reason, _)| (judge, format!("{vote}: {reason}")));
+    let votes = ballots(&defect.ruling.votes).map(|(judge, vote, reason, _)| (judge, format!("{vote}: {reason}")));
     for (name, value) in chain.into_iter().chain(votes) {
         let _ = write!(page, "<tr><th>{name}<td>{}", text(&value));
     }

@@ -4,10 +4,10 @@ use std::fmt::Write;
 
 use assize::internal::text::printable;
 
-use super::{Defect, Findings, notes};
-use crate::mine::classify::type_name;
-use crate::mine::gate::Gate;
-use crate::mine::judges::{Votes, word};
+use super::gate::Gate;
+use super::{Defect, Findings, ballots, sections};
+use crate::mine::execute::classify::type_name;
+use crate::mine::input::{self, word};
 
 /// The rest of a long list is in `defects.json`.
 const LISTED: usize = 20;
@@ -25,17 +25,6 @@ fn text(raw: &str) -> String {
 /// Indented, so that nothing in it can end the block.
 fn code(raw: &str) -> String {
     printable(raw).lines().map(|line| format!("    {line}\n")).collect()
-}
-
-/// Each judge's name, vote, reason and who cast it.
-pub fn ballots(votes: &Votes) -> [(&'static str, String, &str, &str); 4] {
-    let Votes { documentation, evidence, novelty, severity } = votes;
-    [
-        ("Documentation", word(documentation.vote), &documentation.reason, &documentation.by),
-        ("Evidence", word(evidence.vote), &evidence.reason, &evidence.by),
-        ("Novelty", word(novelty.vote), &novelty.reason, &novelty.by),
-        ("Severity", word(severity.vote), &severity.reason, &severity.by),
-    ]
 }
 
 pub fn defect(findings: &Findings, defect: &Defect) -> String {
@@ -63,7 +52,7 @@ pub fn defect(findings: &Findings, defect: &Defect) -> String {
         let _ = writeln!(
             page,
             "Answer:{status}\n\n{}",
-            code(&crate::mine::input::shorten(&seen.answer, if is_telling { 2000 } else { 200 }))
+            code(&input::shorten(&seen.answer, if is_telling { 2000 } else { 200 }))
         );
         if let Some(logged) = &seen.logged {
             let _ = writeln!(page, "The server logged:\n\n{}", code(logged));
@@ -107,35 +96,6 @@ pub fn summary(findings: &Findings, gate: &Gate) -> String {
         list(&mut page, &format!("## {title}"), &items);
     }
     page
-}
-
-/// What follows the defects in a summary.
-pub fn sections(findings: &Findings, gate: &Gate) -> Vec<(String, Vec<String>)> {
-    let checks = gate
-        .checks
-        .iter()
-        .map(|it| format!("{} {}: {}", it.name, if it.passed { "passed" } else { "FAILED" }, it.detail));
-    let fallbacks =
-        findings.run.state.fallbacks.iter().map(|fallback| format!("{}: {}", fallback.what, fallback.reason));
-    let rejected = findings.rejected.iter().map(|it| {
-        let [documentation, evidence, _, severity] =
-            ballots(&it.ruling.votes).map(|(_, vote, reason, _)| format!("{vote}, since {reason}"));
-        format!(
-            "{}: {}. Documentation: {documentation}. Evidence: {evidence}. Severity: {severity}.",
-            it.finding.endpoint,
-            it.title()
-        )
-    });
-    let mut sections = vec![
-        (format!("The gate {}", if gate.passed { "passed" } else { "failed" }), checks.collect()),
-        ("Fallbacks".to_owned(), fallbacks.collect()),
-        ("Suspected, and not confirmed".to_owned(), rejected.collect::<Vec<_>>()),
-    ];
-    sections.extend(
-        notes::notes(findings).into_iter().map(|note| (format!("Note: {}", note.about.to_lowercase()), note.items)),
-    );
-    sections.retain(|(_, items)| !items.is_empty());
-    sections
 }
 
 fn list(page: &mut String, heading: &str, items: &[String]) {

@@ -1,5 +1,6 @@
 //! What a run leaves for people and programs to read.
 
+pub mod gate;
 mod html;
 mod markdown;
 mod notes;
@@ -12,22 +13,23 @@ use anyhow::Result;
 use assize::internal::text::{count, shorten};
 use serde_json::{Value, json};
 
+use self::gate::Gate;
 pub use self::yaml::{aim, case_file};
-use super::case::{self, Dialect};
-use super::classify::{Finding, Symptom, type_name};
 use super::contract::Constraint;
-use super::draft::Plan;
-use super::evidence::{Evidence, Outcome};
-use super::gate::Gate;
-use super::judges::{Ruling, word};
+use super::documents;
+use super::execute::classify::{Finding, Symptom, type_name};
+use super::execute::evidence::{Evidence, Outcome};
+use super::execute::runner::{Observed, Trouble};
+use super::input::{self, word};
 use super::probe::Probe;
-use super::runner::{Observed, Trouble};
-use super::state::Held;
-use super::{documents, input};
+use super::probe::case::{self, Dialect};
+use super::probe::plan::Plan;
+use super::state::OpenRun;
+use super::triage::judges::{Ruling, Votes};
 use crate::say;
 
 /// The variable that points a reproduction at a server.
-pub const URL_VARIABLE: &str = "ASSIZE_MINE_URL";
+const URL_VARIABLE: &str = "ASSIZE_MINE_URL";
 
 /// A ruling with everything that it rests on.
 #[derive(Debug)]
@@ -43,7 +45,7 @@ pub struct Defect<'a> {
 
 #[derive(Debug)]
 pub struct Findings<'a> {
-    run: &'a Held,
+    run: &'a OpenRun,
     plan: Plan<'a>,
     dialect: Dialect<'a>,
     evidence: &'a Evidence,
@@ -109,7 +111,7 @@ fn short(endpoint: &str) -> String {
 
 impl<'a> Findings<'a> {
     pub fn new(
-        run: &'a Held,
+        run: &'a OpenRun,
         plan: Plan<'a>,
         dialect: Dialect<'a>,
         evidence: &'a Evidence,
@@ -260,4 +262,44 @@ impl<'a> Findings<'a> {
         let fixtures = yaml::aim(&mut case, &self.dialect, self.run.state.options.url.as_deref());
         case_file(fixtures, [(defect.id.replace('-', "_"), case)])
     }
+}
+
+/// Each judge's name, vote, reason and who cast it.
+fn ballots(votes: &Votes) -> [(&'static str, String, &str, &str); 4] {
+    let Votes { documentation, evidence, novelty, severity } = votes;
+    [
+        ("Documentation", word(documentation.vote), &documentation.reason, &documentation.by),
+        ("Evidence", word(evidence.vote), &evidence.reason, &evidence.by),
+        ("Novelty", word(novelty.vote), &novelty.reason, &novelty.by),
+        ("Severity", word(severity.vote), &severity.reason, &severity.by),
+    ]
+}
+
+/// What follows the defects in a summary.
+fn sections(findings: &Findings, gate: &Gate) -> Vec<(String, Vec<String>)> {
+    let checks = gate
+        .checks
+        .iter()
+        .map(|it| format!("{} {}: {}", it.name, if it.passed { "passed" } else { "FAILED" }, it.detail));
+    let fallbacks =
+        findings.run.state.fallbacks.iter().map(|fallback| format!("{}: {}", fallback.what, fallback.reason));
+    let rejected = findings.rejected.iter().map(|it| {
+        let [documentation, evidence, _, severity] =
+            ballots(&it.ruling.votes).map(|(_, vote, reason, _)| format!("{vote}, since {reason}"));
+        format!(
+            "{}: {}. Documentation: {documentation}. Evidence: {evidence}. Severity: {severity}.",
+            it.finding.endpoint,
+            it.title()
+        )
+    });
+    let mut sections = vec![
+        (format!("The gate {}", if gate.passed { "passed" } else { "failed" }), checks.collect()),
+        ("Fallbacks".to_owned(), fallbacks.collect()),
+        ("Suspected, and not confirmed".to_owned(), rejected.collect::<Vec<_>>()),
+    ];
+    sections.extend(
+        notes::notes(findings).into_iter().map(|note| (format!("Note: {}", note.about.to_lowercase()), note.items)),
+    );
+    sections.retain(|(_, items)| !items.is_empty());
+    sections
 }

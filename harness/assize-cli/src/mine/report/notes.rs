@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::Findings;
-use crate::mine::classify::Verdict;
+use crate::mine::execute::classify::Verdict;
+use crate::mine::probe::diagnostics;
 
 #[derive(Debug, Serialize)]
 pub struct Note {
@@ -15,7 +16,7 @@ pub struct Note {
 
 pub fn notes(findings: &Findings) -> Vec<Note> {
     let (contract, survey) = (findings.plan.contract, findings.plan.survey);
-    let is_unimplemented = |why: &str| why.starts_with("HTTP 501") || why.to_lowercase().contains("not implemented");
+    let is_unimplemented = |why: &str| why.starts_with("HTTP 501") || diagnostics::says_unimplemented(why);
     let unreachable = |wanted: bool| {
         let own = survey.unreachable.iter().filter(|(_, why)| is_unimplemented(why) == wanted);
         own.map(|(endpoint, why)| format!("{endpoint}: {why}")).collect()

@@ -7,10 +7,10 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{Defect, Findings, URL_VARIABLE};
-use crate::mine::case::{self, Dialect, INTERNAL_ERROR, Request};
-use crate::mine::classify::Symptom;
-use crate::mine::probe::{Call, Check, Expect, Measure, Part, Reading, Step, Test};
-use crate::mine::{diagnostics, documents, input};
+use crate::mine::execute::classify::Symptom;
+use crate::mine::probe::case::{self, Dialect, INTERNAL_ERROR, Request};
+use crate::mine::probe::{Call, Check, Expect, Measure, Part, Reading, Step, Test, diagnostics};
+use crate::mine::{documents, input};
 
 pub fn write(path: &Path, findings: &Findings, defect: &Defect) -> Result<()> {
     if findings.dialect.is_sql() {

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use serde_json::{Map, Value, json};
 
 use super::URL_VARIABLE;
-use crate::mine::case::{self, Dialect};
 use crate::mine::input;
+use crate::mine::probe::case::{self, Dialect};
 
 /// The keys of the case language, in the order in which they read best.
 const ORDER: [&str; 23] = [

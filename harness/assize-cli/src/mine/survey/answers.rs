@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Base, Handle};
 use crate::mine::contract::Resource;
 use crate::mine::input;
+use crate::mine::probe::plan::{Base, Handle};
 use crate::mine::selector::Selector;
 
 const MAX_HANDLES: usize = 3;

@@ -5,51 +5,17 @@
 mod answers;
 mod requests;
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::answers::{count_in, list_in, object_in};
-use super::contract::{Contract, Endpoint};
-use super::draft::{Draft, Plan};
+use super::contract::profile::Profile;
+use super::contract::{Contract, Endpoint, sample};
+use super::execute::runner::{Runner, World};
+use super::input;
+use super::probe::draft::{Draft, SEEDED};
+use super::probe::plan::{Base, Plan, Survey};
 use super::probe::{Call, Expect, Part, Step};
-use super::profile::Profile;
-use super::runner::{Runner, World};
-use super::selector::Selector;
-use super::store::Store;
-use super::{input, sample};
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Survey {
-    pub bases: BTreeMap<String, Base>,
-    /// What each resource might be addressed by.
-    pub handles: BTreeMap<usize, Vec<Handle>>,
-    /// The contract's store, without the operations that don't work.
-    pub store: Option<Store>,
-    /// Endpoints that accepted nothing, and their last answer.
-    pub unreachable: BTreeMap<String, String>,
-    /// Requests that the server failed on. They become probes.
-    pub failures: Vec<Call>,
-    /// The handle that worked, by resource: at the end of a path, and inside one.
-    #[serde(skip)]
-    preferred: BTreeMap<(usize, bool), usize>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Base {
-    pub input: Value,
-    pub answer: Value,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Handle {
-    /// A field of the request that created it.
-    Sent(String),
-    Returned(Selector),
-}
 
 /// Without a runner nothing is sent: the first guess stands, and answers are made up from their schemas.
 pub async fn survey(contract: &Contract, profile: &Profile, runner: Option<&mut Runner<'_>>) -> Result<Survey> {
@@ -188,7 +154,7 @@ impl Surveyor<'_, '_> {
             store.delete.iter_mut().for_each(|delete| delete.read = answers::effect_in(answer(&delete.endpoint)));
             store.count.iter_mut().for_each(|count| count.read = count_in(answer(&count.endpoint), &noun, true));
             store.count.take_if(|count| count.read.is_none());
-            let ids = super::draft::SEEDED.map(|number| store.record(number, 0).id);
+            let ids = SEEDED.map(|number| store.record(number, 0).id);
             store.searches.iter_mut().for_each(|search| search.read = answers::ids_in(answer(&search.endpoint), &ids));
             store.searches.retain(|search| search.read.is_some());
         }

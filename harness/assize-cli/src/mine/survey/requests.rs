@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::mine::contract::{Endpoint, path_shape};
-use crate::mine::draft::{Plan, SEEDED, handle_name};
-use crate::mine::profile::Profile;
-use crate::mine::store::Store;
-use crate::mine::{input, sample};
+use crate::mine::contract::profile::Profile;
+use crate::mine::contract::store::Store;
+use crate::mine::contract::{Endpoint, path_shape, sample};
+use crate::mine::input;
+use crate::mine::probe::draft::SEEDED;
+use crate::mine::probe::plan::{Plan, handle_name};
 
 const MAX_EXAMPLES: usize = 2;
 const MAX_REFERENCES: usize = 6;

@@ -3,11 +3,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::contract::Rule;
-use super::diagnostics;
-use super::draft::Plan;
-use super::probe::{Expect, Part, Probe};
 use super::runner::{Observed, Run, Trouble};
+use crate::mine::contract::Rule;
+use crate::mine::input;
+use crate::mine::probe::plan::Plan;
+use crate::mine::probe::{Expect, Part, Probe, diagnostics};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -131,7 +131,7 @@ fn blame(plan: Plan, probe: &Probe, seen: &Observed, kind: u8, symptom: Symptom)
     let signature = match symptom {
         _ if kind == 1 => format!("{endpoint} {field}"),
         // A dead server leaves no message, so the input has to tell causes apart.
-        Symptom::Crashed if is_about_a_field => format!("crash {} {}", super::input::leaf(&field), probe.value()?),
+        Symptom::Crashed if is_about_a_field => format!("crash {} {}", input::leaf(&field), probe.value()?),
         Symptom::Dropped if seen.logged.is_some() => format!("logged {gist}"),
         Symptom::Crashed | Symptom::Hung | Symptom::Dropped => format!("{symptom:?} {}", step.call.endpoint),
         Symptom::Failed => format!("{} {gist}", step.call.endpoint),

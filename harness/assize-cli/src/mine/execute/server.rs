@@ -13,12 +13,34 @@ use assize::internal::text;
 use regex::Regex;
 use url::Url;
 
-use super::host::Host;
-use super::input;
-use super::profile::Start;
+use crate::mine::contract::profile::Start;
+use crate::mine::host::Host;
+use crate::mine::input;
 
 /// How long a server gets to end by itself, which frees what a kill would leak.
 const GRACE: Duration = Duration::from_millis(500);
+
+/// The server, wherever it is now. It outlives the contract, which it may have to serve first.
+#[derive(Debug)]
+pub struct Server {
+    pub base: String,
+    pub process: Option<Process>,
+    /// How often it has been started.
+    pub life: usize,
+    pub is_used: bool,
+}
+
+impl Server {
+    pub fn new(base: Option<&str>, process: Option<Process>) -> Self {
+        Self { base: base.unwrap_or_default().trim_end_matches('/').to_owned(), process, life: 0, is_used: false }
+    }
+
+    pub async fn stop(&mut self, host: &Host) {
+        if let Some(process) = &mut self.process {
+            process.stop(host).await;
+        }
+    }
+}
 
 /// A server that a profile starts.
 #[derive(Debug)]
@@ -181,24 +203,6 @@ pub fn ensure_allowed(address: &str, destructive: bool, allowed_hosts: &[String]
     Ok(())
 }
 
-/// An address that is fit to store.
-pub fn without_password(address: &str) -> String {
-    let Some(mut url) = Url::parse(address).ok().filter(|url| url.password().is_some() || url.query().is_some()) else {
-        return address.to_owned();
-    };
-    let _ = url.set_password(None);
-    let kept: Vec<(String, String)> = url
-        .query_pairs()
-        .into_owned()
-        .filter(|(key, _)| !input::has_word(key, &["password", "token", "key", "secret"]))
-        .collect();
-    url.set_query(None);
-    if !kept.is_empty() {
-        url.query_pairs_mut().extend_pairs(kept);
-    }
-    url.into()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -219,13 +223,5 @@ mod tests {
         ] {
             assert!(!allowed(address), "{address}");
         }
-    }
-
-    #[test]
-    fn a_stored_address_has_no_password() {
-        assert_eq!(
-            without_password("postgres://u:pw@localhost/d?password=pw&sslmode=disable"),
-            "postgres://u@localhost/d?sslmode=disable"
-        );
     }
 }

@@ -6,8 +6,8 @@ use regex::Regex;
 use regex_syntax::hir::{Class, Hir, HirKind};
 use serde_json::{Map, Value, json};
 
-use super::contract::{Definitions, Rule, Schema, Type};
-use super::input;
+use super::{Definitions, MAP_KEY, Rule, Schema, Type};
+use crate::mine::input;
 
 /// The length of vectors, wherever we are free to choose.
 pub const DIMENSION: usize = 4;
@@ -75,6 +75,16 @@ pub fn identifies(name: &str) -> bool {
     input::words(name).last().is_some_and(|word| unique.contains(&word.as_str()))
 }
 
+/// Whether a field of this name sets the length of vectors.
+pub fn is_dimension(name: &str) -> bool {
+    input::has_word(name, &["dimension", "dimensions", "dim"]) || input::is_named(name, &["vectorsize"])
+}
+
+/// `size` does so in some APIs, and in others is that of a page or a file.
+pub fn may_be_dimension(name: &str) -> bool {
+    is_dimension(name) || input::is_named(name, &["size"])
+}
+
 pub fn is_vector(definitions: &Definitions, shape: &Schema, name: &str) -> bool {
     input::has_word(name, &["vector", "vectors", "embedding", "embeddings", "vec", "values", "query"])
         && shape.items.as_ref().is_some_and(|items| definitions.main_shape(items).main_type() == Some(Type::Number))
@@ -122,7 +132,7 @@ impl Sampler<'_> {
             _ => texts(shape, name),
         };
         let stated = shape.default.iter().chain(&shape.examples).chain(allowed(shape)).map(homed);
-        let ours_first = identifies(name) || input::is_named(name, &["dimension", "dimensions", "dim"]);
+        let ours_first = identifies(name) || is_dimension(name);
         let choices: Vec<Value> = if ours_first {
             made.iter().take(1).cloned().chain(stated).chain(made.iter().skip(1).cloned()).collect()
         } else {
@@ -143,7 +153,7 @@ impl Sampler<'_> {
             object.insert(name.clone(), self.value(shape.properties.get(name).unwrap_or(&anything), hint, depth + 1));
         }
         if let Some(values) = shape.values.as_ref().filter(|_| shape.properties.is_empty() && depth == 0) {
-            object.insert(super::contract::MAP_KEY.into(), self.value(values, "", depth + 1));
+            object.insert(MAP_KEY.into(), self.value(values, "", depth + 1));
         }
         object.into()
     }
@@ -179,7 +189,7 @@ pub fn list_of(item: &Value, length: usize) -> Value {
 
 fn numbers(shape: &Schema, name: &str) -> Vec<Value> {
     let ordinary = match () {
-        () if input::is_named(name, &["dimension", "dimensions", "dim", "size", "vectorsize"]) => DIMENSION as f64,
+        () if may_be_dimension(name) => DIMENSION as f64,
         () if input::is_named(name, &["offset", "skip"]) => 0.0,
         () if input::is_named(name, &["page"]) => 1.0,
         () if input::is_named(name, &["id", "ids"]) => SPARE_ID as f64,

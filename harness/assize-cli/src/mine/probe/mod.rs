@@ -1,11 +1,18 @@
 //! A probe: a few calls with what each must do. It is data, and becomes a case in order to run.
 
+pub mod case;
+pub mod diagnostics;
+pub mod draft;
+pub mod history;
+pub mod plan;
+pub mod review;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::generate::History;
+use self::history::History;
 use super::selector::Selector;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

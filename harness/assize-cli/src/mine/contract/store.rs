@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::selector::Selector;
-use super::{input, sample};
+use super::sample;
+use crate::mine::input;
+use crate::mine::selector::Selector;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 
-use super::contract::{Contract, Encoding, Endpoint};
-use super::probe::{Call, Check, Expect, Measure, Part, Probe, Reading, Step, Test};
-use super::profile::Profile;
-use super::{diagnostics, input};
+use super::{Call, Check, Expect, Measure, Part, Probe, Reading, Step, Test, diagnostics};
+use crate::mine::contract::profile::Profile;
+use crate::mine::contract::{Contract, Encoding, Endpoint};
+use crate::mine::host::Host;
+use crate::mine::input;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// PostgreSQL's code for what should never happen.
@@ -22,7 +23,7 @@ pub struct Dialect<'a> {
     /// Each header, and the environment variable that holds its value.
     pub headers: &'a BTreeMap<String, String>,
     /// What comes between the server's address and an endpoint's path.
-    pub prefix: &'a str,
+    prefix: &'a str,
     /// Seconds for one request.
     pub timeout: u64,
 }
@@ -60,7 +61,19 @@ pub fn templates(value: &Value) -> Value {
     }
 }
 
-impl Dialect<'_> {
+impl<'a> Dialect<'a> {
+    /// For the server at `base`, whose address may already end in the spec's base path.
+    pub fn new(
+        host: &Host,
+        contract: &'a Contract,
+        profile: &'a Profile,
+        headers: &'a BTreeMap<String, String>,
+        base: &str,
+    ) -> Self {
+        let prefix = if base.ends_with(&contract.base_path) { "" } else { &contract.base_path };
+        Self { contract, profile, headers, prefix, timeout: host.number("mine.timeout") }
+    }
+
     pub fn is_sql(&self) -> bool {
         !self.profile.statements.is_empty()
     }

@@ -5,13 +5,14 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow};
+use assize::internal::text::sha256;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::selector::Selector;
 use super::store::Store;
-use super::{documents, host, input};
+use crate::mine::selector::Selector;
+use crate::mine::{host, input};
 
 static BUILT_IN: LazyLock<BTreeMap<String, Value>> = LazyLock::new(|| {
     let parsed = host::parse("targets.yaml", include_str!("targets.yaml"));
@@ -161,7 +162,7 @@ impl Profile {
         for (key, value) in keys {
             Self::deserialize(serde_json::json!({key: value})).map_err(|error| anyhow!("in `{key}`: {error}"))?;
         }
-        Ok(Self { fingerprint: documents::sha256(marked.to_string().as_bytes()), ..Self::deserialize(&marked)? })
+        Ok(Self { fingerprint: sha256(marked.to_string().as_bytes()), ..Self::deserialize(&marked)? })
     }
 }
 

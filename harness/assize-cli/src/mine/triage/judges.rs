@@ -3,15 +3,16 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::classify::{Finding, Symptom};
-use super::contract::{Constraint, Contract, Origin, Rule};
-use super::documents::Fallback;
-use super::evidence::Outcome;
-use super::host::{self, Host};
-use super::intel::ThreatModel;
-use super::probe::Probe;
+use super::merge;
 use super::shrink::{Candidate, Replay};
-use super::{input, merge};
+use crate::mine::contract::{Constraint, Contract, Origin, Rule};
+use crate::mine::documents::Fallback;
+use crate::mine::execute::classify::{Finding, Symptom, type_name};
+use crate::mine::execute::evidence::Outcome;
+use crate::mine::host::{self, Host};
+use crate::mine::input::word;
+use crate::mine::intel::ThreatModel;
+use crate::mine::probe::Probe;
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -85,11 +86,6 @@ fn by_rules<T>(vote: T, reason: impl Into<String>) -> Vote<T> {
     Vote { vote, reason: reason.into(), by: "rules".into() }
 }
 
-/// The lower-case name of a vote.
-pub fn word(vote: impl Serialize) -> String {
-    input::plain(&json!(vote))
-}
-
 impl Votes {
     /// Evidence and severity must both say "defect", and weaker documentation makes each stricter.
     pub fn confirm(&self) -> bool {
@@ -119,7 +115,7 @@ impl Bench<'_> {
         if self.host.has_model() && votes.evidence.vote != Proof::Insufficient {
             let similar = self.threats.map(|threats| threats.mentions(finding)).unwrap_or_default();
             let file = json!({
-                "type": super::classify::type_name(finding.kind), "symptom": finding.symptom, "probe": probe.about,
+                "type": type_name(finding.kind), "symptom": finding.symptom, "probe": probe.about,
                 "constraint": constraint.statement(), "source": constraint.source, "replay": candidate.replay,
                 "steps": outcome.steps, "issues_that_may_be_the_same": similar,
             });

@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::contract::{Constraint, Rule};
-use super::input;
+use crate::mine::contract::{Constraint, Rule};
+use crate::mine::input;
 
 /// Messages that show the server's insides where they should say what it wanted.
 pub const OPAQUE: &str = "did not match any variant|traceback .most recent call|panicked at|nullpointerexception|\
@@ -101,6 +101,11 @@ fn escape(text: &str) -> String {
 
 pub fn is_match(pattern: &str, text: &str) -> bool {
     Regex::new(&format!("(?i){pattern}")).is_ok_and(|regex| regex.is_match(text))
+}
+
+pub fn says_unimplemented(answer: &str) -> bool {
+    let words = input::words(answer).join(" ");
+    ["not implemented", "unimplemented", "not yet implemented", "not supported yet"].iter().any(|it| words.contains(it))
 }
 
 /// Which of the [`OPAQUE`] phrases an answer has.

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::classify::{Finding, Symptom};
-use super::contract::{Contract, Rule};
-use super::evidence::Outcome;
-use super::input;
-use super::probe::Probe;
+use crate::mine::contract::{Contract, Rule};
+use crate::mine::execute::classify::{Finding, Symptom};
+use crate::mine::execute::evidence::Outcome;
+use crate::mine::input;
+use crate::mine::probe::Probe;
 
 /// A message of this many words is particular to one place in the server's code.
 const DISTINCTIVE: usize = 6;
@@ -41,16 +41,10 @@ fn rule_of<'a>(contract: &'a Contract, finding: &Finding) -> Option<&'a Rule> {
 
 /// Whether null was sent for a field that may be left out, which most servers take to mean just that.
 pub fn is_null_for_optional(contract: &Contract, probe: &Probe, finding: &Finding) -> bool {
-    let is_required = || {
-        contract
-            .constraints
-            .iter()
-            .any(|it| it.rule == Rule::Required && it.endpoint == finding.endpoint && it.field == finding.field)
-    };
     finding.kind == 1
         && probe.value().is_some_and(|value| value.is_null())
         && !finding.field.ends_with("/0")
-        && !is_required()
+        && !contract.requires(&finding.endpoint, &finding.field)
 }
 
 fn rank(contract: &Contract, probe: &Probe, finding: &Finding) -> impl Ord + use<> {

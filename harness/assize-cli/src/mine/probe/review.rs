@@ -5,12 +5,12 @@ use std::collections::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::case::Dialect;
-use super::contract::{Constraint, Kind, Rule, typical};
-use super::draft::Plan;
-use super::host::Host;
-use super::input;
-use super::probe::{Probe, Step};
-use super::profile::Profile;
+use super::plan::Plan;
+use super::{Probe, Step};
+use crate::mine::contract::profile::Profile;
+use crate::mine::contract::{Constraint, Kind, Rule, typical};
+use crate::mine::host::Host;
+use crate::mine::input;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Review {

@@ -1,14 +1,19 @@
 //! Runs a round's probes, one at a time, so that a crash has few suspects.
 
+pub mod classify;
+pub mod evidence;
+pub mod runner;
+pub mod server;
+
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::classify::{Symptom, Verdict, classify};
-use super::draft::Plan;
-use super::evidence::{Evidence, Outcome};
+use self::classify::{Symptom, Verdict, classify};
+use self::evidence::{Evidence, Outcome};
+use self::runner::{Run, Runner, ServerDown, World};
+use super::probe::plan::Plan;
 use super::probe::{Part, Probe, Step};
-use super::runner::{Run, Runner, ServerDown, World};
 
 /// How many earlier probes are suspected when the server is found dead.
 const LOOK_BACK: usize = 5;

@@ -9,11 +9,11 @@ use assize::internal::{CaseRecord, Status, class, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::case::{self, Dialect};
-use super::host::Host;
-use super::probe::{Expect, Probe, Step};
-use super::server::{self, Process};
-use super::{documents, input};
+use super::server::{Process, Server};
+use crate::mine::host::{self, Host};
+use crate::mine::probe::case::{self, Dialect};
+use crate::mine::probe::{Expect, Probe, Step, diagnostics};
+use crate::mine::{documents, input};
 
 /// How long a server of the user's gets to come back by itself.
 const COMEBACK: Duration = Duration::from_secs(5);
@@ -87,11 +87,8 @@ impl Observed {
     }
 
     pub fn is_unimplemented(&self) -> bool {
-        let answer = input::words(&self.answer).join(" ");
-        let says_so = ["not implemented", "unimplemented", "not yet implemented", "not supported yet"]
-            .iter()
-            .any(|it| answer.contains(it));
-        self.status == Some(501) || self.trouble == Some(Trouble::Internal) && says_so
+        self.status == Some(501)
+            || self.trouble == Some(Trouble::Internal) && diagnostics::says_unimplemented(&self.answer)
     }
 
     pub fn summary(&self) -> String {
@@ -118,28 +115,6 @@ impl World {
             variables.extend(saves.map(|(name, reading)| (name.clone(), reading.of(&seen.json()))));
         }
         variables
-    }
-}
-
-/// The server, wherever it is now. It outlives the contract, which it may have to serve first.
-#[derive(Debug)]
-pub struct Server {
-    pub base: String,
-    pub process: Option<Process>,
-    /// How often it has been started.
-    life: usize,
-    is_used: bool,
-}
-
-impl Server {
-    pub fn new(base: Option<&str>, process: Option<Process>) -> Self {
-        Self { base: base.unwrap_or_default().trim_end_matches('/').to_owned(), process, life: 0, is_used: false }
-    }
-
-    pub async fn stop(&mut self, host: &Host) {
-        if let Some(process) = &mut self.process {
-            process.stop(host).await;
-        }
     }
 }
 
@@ -226,7 +201,7 @@ impl Runner<'_> {
     }
 
     fn down(&self) -> ServerDown {
-        ServerDown(server::without_password(&self.server.base))
+        ServerDown(host::without_password(&self.server.base))
     }
 
     async fn restart(&mut self) -> Result<()> {

@@ -3,13 +3,14 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::classify::{Finding, Symptom, Verdict};
-use super::draft::Plan;
-use super::evidence::{Evidence, Outcome};
-use super::execute::{alone, tries};
-use super::probe::{Part, Probe};
-use super::runner::Runner;
-use super::{input, merge};
+use super::merge;
+use crate::mine::execute::classify::{Finding, Symptom, Verdict};
+use crate::mine::execute::evidence::{Evidence, Outcome};
+use crate::mine::execute::runner::Runner;
+use crate::mine::execute::{alone, tries};
+use crate::mine::input;
+use crate::mine::probe::plan::Plan;
+use crate::mine::probe::{Part, Probe};
 
 const MAX_TRIES: usize = 12;
 /// Each try that succeeds costs a restart.
@@ -146,11 +147,6 @@ fn smaller(plan: Plan, probe: &Probe, finding: &Finding) -> Vec<Probe> {
     let call = &probe.steps[index].call;
     let Some(endpoint) = plan.endpoint(&call.endpoint).filter(|endpoint| endpoint.sql.is_none()) else { return all };
     for (pointer, _) in input::descendants(&call.input, 3) {
-        let is_required = || {
-            plan.contract.constraints.iter().any(|it| {
-                it.field == pointer && it.endpoint == call.endpoint && it.rule == super::contract::Rule::Required
-            })
-        };
         let is_tested =
             probe.field.starts_with(&pointer) || !probe.field.is_empty() && pointer.starts_with(&probe.field);
         let mut smaller = probe.clone();
@@ -158,7 +154,7 @@ fn smaller(plan: Plan, probe: &Probe, finding: &Finding) -> Vec<Probe> {
         if pointer.matches('/').count() > 1
             && input::place(&pointer) != "path"
             && !is_tested
-            && !is_required()
+            && !plan.contract.requires(&call.endpoint, &pointer)
             && input::remove(input, &pointer).is_some()
             && (probe.illegal || plan.contract.admits(endpoint, input))
         {

@@ -8,11 +8,11 @@ use regex::Regex;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::contract::Contract;
-use super::evidence::Evidence;
-use super::judges::word;
-use super::state::{self, Phase, State};
-use super::{documents, input, prepare};
+use crate::mine::contract::Contract;
+use crate::mine::execute::evidence::Evidence;
+use crate::mine::input::{self, word};
+use crate::mine::state::{self, Phase, State};
+use crate::mine::{documents, prepare};
 
 #[derive(Debug, Serialize)]
 pub struct Gate {

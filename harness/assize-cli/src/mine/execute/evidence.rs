@@ -10,10 +10,10 @@ use assize::internal::parse_document;
 use serde::{Deserialize, Serialize};
 
 use super::classify::{Finding, Verdict};
-use super::contract::Contract;
-use super::probe::{Part, Probe};
 use super::runner::{Observed, Run};
-use super::{documents, input};
+use crate::mine::contract::Contract;
+use crate::mine::probe::{Part, Probe};
+use crate::mine::{documents, input};
 
 pub const FILE: &str = "evidence.jsonl";
 /// Characters of a request or an answer that are kept.

@@ -1,0 +1,5 @@
+//! From findings to defects: those of one cause are merged, and one of them is replayed, shrunk and judged.
+
+pub mod judges;
+mod merge;
+pub mod shrink;
