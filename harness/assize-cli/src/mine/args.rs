@@ -104,7 +104,7 @@ impl Target {
         Options {
             target: self.target.clone(),
             version: self.version.clone(),
-            url: self.url.as_deref().map(host::without_password),
+            url: self.url.as_deref().map(host::without_secrets),
             openapi: self.openapi.as_ref().map(located),
             docs: self.docs.iter().map(located).collect(),
             headers: BTreeMap::from_iter(self.header_env.clone()),

@@ -18,7 +18,9 @@ use super::{documents, prepare, report, survey};
 use crate::say;
 
 pub async fn write(host: &Host, options: &Options, profile: &Profile, server: &mut Server) -> Result<Exit> {
-    let contract = prepare::contract(host, options, profile, server).await?.document;
+    let obtained = prepare::contract(host, options, profile, server).await?;
+    prepare::mention_fallbacks(host, &obtained);
+    let contract = obtained.document;
     let survey = survey::survey(&contract, profile, None).await?;
     let plan = Plan { contract: &contract, survey: &survey };
     let dialect = Dialect::new(host, &contract, profile, &options.headers, &server.base);

@@ -8,7 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use assize::internal::text::{self, Legacy};
 use assize::internal::{
-    Cancel, Case, CaseRecord, Engine, EngineOptions, Exit, Project, cancel_on_interrupt, load_text, warn, yaml_to_json,
+    Cancel, Case, CaseRecord, Engine, EngineOptions, Exit, Project, cancel_on_interrupt, load_text, shortest_secret,
+    warn, yaml_to_json,
 };
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::de::DeserializeOwned;
@@ -37,7 +38,12 @@ impl Host {
     /// Nothing is owed to a server that ends with this process, so its undos need no journal.
     pub fn new(project: Arc<Project>, server_is_ours: bool) -> Result<Self> {
         let options = EngineOptions { without_journal: server_is_ours, ..EngineOptions::default() };
-        let engine = Engine::new(project.clone(), options).map_err(|error| anyhow!(error.message))?;
+        // Ids are read from recorded answers, which must be whole. The evidence keeps only their start.
+        let mut uncut = Project::clone(&project);
+        let limits = &mut uncut.settings.limits;
+        limits.recorded_kib =
+            usize::try_from(limits.output_mib.saturating_mul(1024)).unwrap_or(usize::MAX).min(1 << 20);
+        let engine = Engine::new(Arc::new(uncut), options).map_err(|error| anyhow!(error.message))?;
         // The probe at hand runs to its end, so that no half of one is recorded.
         Ok(Self { project, engine, interruption: Box::new(cancel_on_interrupt(Cancel::new())?) })
     }
@@ -110,7 +116,8 @@ impl Host {
             };
             ensure!(
                 location.origin() == url.origin(),
-                "it redirects to another host, {location}, which is never followed"
+                "it redirects to another host, {}, which is never followed",
+                location.origin().ascii_serialization()
             );
             next = location;
         }
@@ -175,22 +182,26 @@ pub fn unwrap_json(value: &Value) -> Value {
     value.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| value.clone())
 }
 
-/// An address that is fit to store.
-pub fn without_password(address: &str) -> String {
-    let Some(mut url) = Url::parse(address).ok().filter(|url| url.password().is_some() || url.query().is_some()) else {
-        return address.to_owned();
-    };
+/// An address that is fit to store or show.
+pub fn without_secrets(address: &str) -> String {
+    let Some(mut url) = Url::parse(address).ok().filter(Url::has_host) else { return address.to_owned() };
+    let whole = url.clone();
     let _ = url.set_password(None);
-    let kept: Vec<(String, String)> = url
-        .query_pairs()
-        .into_owned()
-        .filter(|(key, _)| !input::has_word(key, &["password", "token", "key", "secret"]))
-        .collect();
-    url.set_query(None);
-    if !kept.is_empty() {
-        url.query_pairs_mut().extend_pairs(kept);
+    if url.scheme().starts_with("http") {
+        // A token is often given as the user.
+        let _ = url.set_username("");
     }
-    url.into()
+    let harmless = |pairs: &str| {
+        let is_secret = |pair: &str| {
+            url::form_urlencoded::parse(pair.as_bytes())
+                .any(|(name, _)| shortest_secret(&name).is_some() && pair.contains('='))
+        };
+        let kept: Vec<&str> = pairs.split('&').filter(|pair| !is_secret(pair)).collect();
+        (!kept.is_empty()).then(|| kept.join("&"))
+    };
+    url.set_query(whole.query().and_then(harmless).as_deref());
+    url.set_fragment(whole.fragment().and_then(harmless).as_deref());
+    if url == whole { address.to_owned() } else { url.into() }
 }
 
 #[cfg(test)]
@@ -200,8 +211,10 @@ mod tests {
     #[test]
     fn a_stored_address_has_no_password() {
         assert_eq!(
-            without_password("postgres://u:pw@localhost/d?password=pw&sslmode=disable"),
+            without_secrets("postgres://u:pw@localhost/d?password=pw&sslmode=disable"),
             "postgres://u@localhost/d?sslmode=disable"
         );
+        assert_eq!(without_secrets("https://t0ken@a.invalid/p?apikey=k&v=1#access_token=t"), "https://a.invalid/p?v=1");
+        assert_eq!(without_secrets("http://a.invalid#key"), "http://a.invalid#key");
     }
 }

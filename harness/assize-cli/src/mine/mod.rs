@@ -44,6 +44,7 @@ use assize::internal::{Exit, Project, runtime, warn};
 
 pub use self::args::{ContractArgs, IntelArgs, MineArgs, ResumeArgs};
 use self::contract::profile::Profile;
+use self::execute::ledger::Ledger;
 use self::execute::server::{self, Process, Server};
 use self::host::{Host, Interrupted};
 use self::input::word;
@@ -132,15 +133,8 @@ pub async fn mine(project: Arc<Project>, args: MineArgs) -> Result<Exit> {
         return session.close(result).await;
     }
     let parent = prepare::version_folder(&project, &options);
-    let mut unfinished = None;
-    for folder in state::find_runs(&parent).iter().rev().filter(|_| !args.new) {
-        let run = OpenRun::open(folder).context("can't continue an earlier run; --new starts another")?;
-        unfinished = run.filter(|run| run.state.phase != Phase::Done && run.state.options.seed == options.seed);
-        if unfinished.is_some() {
-            break;
-        }
-    }
     ensure_mineable(&project, &options, url)?;
+    let unfinished = if args.new { None } else { run_to_continue(&project, &parent, &options)? };
     let run = match unfinished {
         Some(mut run) => {
             run.state.options = options;
@@ -154,6 +148,25 @@ pub async fn mine(project: Arc<Project>, args: MineArgs) -> Result<Exit> {
         }
     };
     drive(project, run, url).await
+}
+
+/// The latest unfinished run that is of the same server, and of the same contract.
+fn run_to_continue(project: &Project, parent: &Path, options: &Options) -> Result<Option<OpenRun>> {
+    let profile = Profile::find(&project.root, &options.target, &options.version)?;
+    let mut passed_over = None;
+    for folder in state::find_runs(parent).iter().rev() {
+        let run = OpenRun::open(folder).context("can't continue an earlier run; --new starts another")?;
+        let Some(run) = run.filter(|run| run.state.phase != Phase::Done) else { continue };
+        let why = match options.conflict(&run.state.options) {
+            None if !prepare::is_outdated(&run, options, &profile)? => return Ok(Some(run)),
+            why => why.unwrap_or("its spec, profile or pages have changed"),
+        };
+        passed_over.get_or_insert((run.state.id, why));
+    }
+    if let Some((id, why)) = passed_over {
+        eprintln!("Starting a new run. {id} is unfinished, but {why}: `assize resume {id}` continues it");
+    }
+    Ok(None)
 }
 
 pub async fn resume(project: Arc<Project>, args: ResumeArgs) -> Result<Exit> {
@@ -228,10 +241,15 @@ async fn drive(project: Arc<Project>, mut run: OpenRun, url: Option<&str>) -> Re
         }
         Err(error) => Err(error),
     };
-    // A run that couldn't begin has nothing to continue, and would hold the next one to its contract.
+    // A run that couldn't begin mustn't hold the next one to its contract. It is only kept for what it did to the server.
     if result.is_err() && run.state.phase <= Phase::Survey {
-        let _ = std::fs::remove_dir_all(&run.folder);
-    } else if run.state.phase != Phase::Done {
+        if !Ledger::has_entries(&run.folder) {
+            let _ = std::fs::remove_dir_all(&run.folder);
+            return result;
+        }
+        run.advance(Phase::Contract)?;
+    }
+    if run.state.phase != Phase::Done {
         eprintln!("The run is unfinished: continue it with `assize resume {id}`");
     }
     result

@@ -15,6 +15,7 @@ use super::documents::{self, Fallback};
 use super::execute::Executor;
 use super::execute::classify::Verdict;
 use super::execute::evidence::Evidence;
+use super::execute::ledger::Ledger;
 use super::execute::runner::{Runner, ServerDown};
 use super::execute::server::Server;
 use super::generate::{self, Chosen, Registry, Steering};
@@ -26,7 +27,7 @@ use super::probe::plan::{Plan, Survey};
 use super::probe::review::{self, Review};
 use super::report::{Findings, gate};
 use super::state::{OpenRun, Phase, Reuse};
-use super::triage::judges::{Bench, Ruling};
+use super::triage::judges::{Bench, Rules, Ruling};
 use super::triage::shrink::{self, Candidate};
 use super::{prepare, survey};
 
@@ -60,6 +61,7 @@ pub async fn drive(host: &Host, run: &mut OpenRun, profile: &Profile, server: &m
     if run.state.phase == Phase::Contract {
         let obtained = prepare::contract(host, &run.state.options, profile, server).await?;
         documents::write_text(&run.folder.join(prepare::CONTRACT), &std::fs::read_to_string(&obtained.path)?)?;
+        prepare::mention_fallbacks(host, &obtained);
         run.state.contract_edited = obtained.is_edited;
         run.state.fall_back(obtained.fallback.into_iter().chain(obtained.document.fallbacks));
         run.advance(Phase::Survey)?;
@@ -71,7 +73,7 @@ pub async fn drive(host: &Host, run: &mut OpenRun, profile: &Profile, server: &m
         .transpose()?;
     let headers = run.state.options.headers.clone();
     let dialect = Dialect::new(host, &contract, profile, &headers, &server.base);
-    let mut runner = Runner { host, dialect, server, note: run.folder.join("open_world.json") };
+    let mut runner = Runner::new(host, dialect, server, Ledger::read(&run.folder)?);
     if run.state.phase < Phase::Report {
         runner.connect().await?;
     }
@@ -82,6 +84,9 @@ pub async fn drive(host: &Host, run: &mut OpenRun, profile: &Profile, server: &m
         host.say(&format!("{endpoints} with {constraints}; found a working request for {}", survey.bases.len()));
         documents::write(&run.folder.join("survey.json"), &survey)?;
         run.advance(Phase::Generate)?;
+    }
+    if run.state.phase < Phase::Report {
+        runner.settle(|_| false).await?;
     }
     let survey: Survey = documents::read(&run.folder.join("survey.json"))?;
     let evidence = Evidence::open(&run.folder)?;
@@ -120,6 +125,10 @@ async fn gather_intel(host: &Host, run: &mut OpenRun, profile: &Profile) -> Resu
     Ok(())
 }
 
+fn rules<'a>(run: &OpenRun, plan: Plan<'a>, threats: Option<&'a ThreatModel>) -> Rules<'a> {
+    Rules { contract: plan.contract, threats, is_edited: run.state.contract_edited }
+}
+
 struct Rounds<'a> {
     host: &'a Host,
     run: &'a mut OpenRun,
@@ -153,7 +162,8 @@ impl Rounds<'_> {
 
     /// The user's server is gone. What was found is reported, and the run stays open where it was.
     async fn halt(&mut self, error: &anyhow::Error) -> Result<Exit> {
-        let candidates = shrink::candidates(None, self.plan, &mut self.evidence, self.run.state.round).await?;
+        let rules = rules(self.run, self.plan, self.threats.as_ref());
+        let candidates = shrink::candidates(None, self.plan, rules, &mut self.evidence, self.run.state.round).await?;
         let rulings = self.hear(candidates).await;
         self.findings(&rulings).write_defects()?;
         self.conclude(&rulings)?;
@@ -202,6 +212,7 @@ impl Rounds<'_> {
         if self.host.has_model() {
             let mut fallbacks = Vec::new();
             let proposed = generate::propose(self.host, self.plan, &handoff.reflection, &mut fallbacks).await;
+            self.host.ensure_not_interrupted()?;
             chosen.probes.extend(proposed.into_iter().filter(|probe| !handoff.tried.contains(&probe.id)));
             self.run.state.fall_back(fallbacks);
         }
@@ -231,18 +242,15 @@ impl Rounds<'_> {
     }
 
     async fn classify(&mut self) -> Result<()> {
+        let rules = rules(self.run, self.plan, self.threats.as_ref());
         let candidates =
-            shrink::candidates(Some(&mut self.runner), self.plan, &mut self.evidence, self.run.state.round).await?;
+            shrink::candidates(Some(&mut self.runner), self.plan, rules, &mut self.evidence, self.run.state.round)
+                .await?;
         documents::write(&self.path("rounds/#/candidates.json"), &Candidates { candidates })
     }
 
     async fn hear(&mut self, candidates: Vec<Candidate>) -> Vec<Ruling> {
-        let bench = Bench {
-            host: self.host,
-            contract: self.plan.contract,
-            threats: self.threats.as_ref(),
-            is_edited: self.run.state.contract_edited,
-        };
+        let bench = Bench { host: self.host, rules: rules(self.run, self.plan, self.threats.as_ref()) };
         let (mut rulings, mut fallbacks) = (Vec::new(), Vec::new());
         for candidate in candidates {
             if let Some(outcome) = self.evidence.outcomes.get(&candidate.evidence) {
@@ -256,6 +264,8 @@ impl Rounds<'_> {
     async fn judge(&mut self) -> Result<Phase> {
         let Candidates { candidates } = documents::read(&self.path("rounds/#/candidates.json"))?;
         let rulings = Rulings { rulings: self.hear(candidates).await };
+        // Or the rules would stand in for judges that were never asked.
+        self.host.ensure_not_interrupted()?;
         documents::write(&self.path("debate_logs/stage2-round-#.json"), &rulings)?;
 
         let chosen: Chosen = documents::read(&self.path("rounds/#/probes.json"))?;
@@ -297,13 +307,20 @@ impl Rounds<'_> {
     }
 
     fn findings<'f>(&'f self, rulings: &'f [Ruling]) -> Findings<'f> {
-        Findings::new(self.run, self.plan, self.runner.dialect, &self.evidence, rulings)
+        Findings::new(self.run, self.plan, self.runner.dialect, &self.evidence, &self.runner.ledger, rulings)
     }
 
     fn conclude(&self, rulings: &[Ruling]) -> Result<Exit> {
         let gate = gate::check(&self.run.folder, self.host.min_sources()?)?;
         let findings = self.findings(rulings);
         findings.write_summaries(&gate)?;
+        let leftovers = self.runner.ledger.incidents.leftovers.len();
+        if leftovers > 0 {
+            self.host.warn(&format!(
+                "{} couldn't be deleted from the server: the report lists them",
+                count(leftovers, "thing")
+            ));
+        }
         findings.print(&gate, &self.host.project.relative(&self.run.folder));
         Ok(match (gate.passed, findings.defects.is_empty()) {
             (false, _) => Exit::Refused,

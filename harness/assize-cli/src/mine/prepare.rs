@@ -12,12 +12,13 @@ use serde::de::DeserializeOwned;
 use super::contract::profile::Profile;
 use super::contract::{self, Contract};
 use super::documents::{self, Cached, Fallback, Wanted};
+use super::execute::ledger::Ledger;
 use super::execute::runner::Runner;
 use super::execute::server::Server;
 use super::host::{self, Host};
 use super::intel::{self, ThreatModel};
 use super::probe::case::Dialect;
-use super::state::{Options, Reuse};
+use super::state::{OpenRun, Options, Phase, Reuse};
 
 pub const CONTRACT: &str = "structured_contract.json";
 
@@ -92,6 +93,45 @@ pub fn version_folder(project: &Project, options: &Options) -> PathBuf {
     project.results().join("mine").join(&options.target).join(&options.version)
 }
 
+/// Hashes of what a contract is made from, as far as that can be told without fetching anything.
+fn fingerprints(options: &Options, profile: &Profile, pages: &[String]) -> Result<BTreeMap<String, String>> {
+    let is_file = |location: &&String| Path::new(location).is_file();
+    let mut made_from = BTreeMap::from([("profile".to_owned(), profile.fingerprint.clone())]);
+    if let Some(spec) = options.openapi.as_ref().or(profile.openapi.as_ref().filter(is_file)) {
+        let text = if is_file(&spec) { host::read_file(Path::new(spec))? } else { host::without_secrets(spec) };
+        made_from.insert("spec".into(), sha256(text.as_bytes()));
+    }
+    // One that can't be read is a fallback later on.
+    let texts: Vec<_> = pages.iter().filter(is_file).map(|page| host::read_file(Path::new(page)).ok()).collect();
+    if !texts.is_empty() {
+        made_from.insert("version of a page".into(), sha256(format!("{texts:?}").as_bytes()));
+    }
+    Ok(made_from)
+}
+
+/// Whether a file that a run's contract was made from has changed, and `options` care.
+pub fn is_outdated(run: &OpenRun, options: &Options, profile: &Profile) -> Result<bool> {
+    if run.state.phase <= Phase::Contract || options.contract == Reuse::False {
+        return Ok(false);
+    }
+    let Contract { made_from, .. } = documents::read(&run.folder.join(CONTRACT))?;
+    Ok(fingerprints(options, profile, &options.docs)?.iter().any(|(key, hash)| made_from.get(key) != Some(hash)))
+}
+
+/// Shows the first few things that a contract does without.
+pub fn mention_fallbacks(host: &Host, contract: &Obtained<Contract>) {
+    const SHOWN: usize = 5;
+    let fallbacks = &contract.document.fallbacks;
+    fallbacks
+        .iter()
+        .take(SHOWN)
+        .for_each(|fallback| host.say(&format!("note: {}: {}", fallback.what, fallback.reason)));
+    if fallbacks.len() > SHOWN {
+        let path = host.project.relative(&contract.path);
+        host.say(&format!("note: and {} more, under `fallbacks` in {path}", fallbacks.len() - SHOWN));
+    }
+}
+
 /// The server is only started if it has to serve its own spec.
 pub async fn contract(
     host: &Host,
@@ -100,17 +140,14 @@ pub async fn contract(
     server: &mut Server,
 ) -> Result<Obtained<Contract>> {
     let Options { target, version, .. } = options;
-    let mut made_from = BTreeMap::from([("profile".to_owned(), profile.fingerprint.clone())]);
-    if let Some(spec) = &options.openapi {
-        let text = if Path::new(spec).is_file() { host::read_file(Path::new(spec))? } else { spec.clone() };
-        made_from.insert("spec".into(), sha256(text.as_bytes()));
-    }
     let mut pages = options.docs.clone();
     if host.has_model() {
         pages.extend(profile.docs.iter().filter(|_| options.docs.is_empty()).cloned());
     }
+    let mut made_from = fingerprints(options, profile, &pages)?;
     if !pages.is_empty() {
-        made_from.insert("set of pages".into(), sha256(format!("{pages:?} {}", host.has_model()).as_bytes()));
+        let shown: Vec<String> = pages.iter().map(|page| host::without_secrets(page)).collect();
+        made_from.insert("set of pages".into(), sha256(format!("{shown:?} {}", host.has_model()).as_bytes()));
     }
     let path = version_folder(&host.project, options).join(CONTRACT);
     let wanted =
@@ -122,8 +159,9 @@ pub async fn contract(
     let spec = match options.openapi.as_ref().or(profile.openapi.as_ref()) {
         Some(location) => {
             let text = read_spec(host, options, profile, server, location).await;
-            let text = text.with_context(|| format!("can't read the API's description at {location}"))?;
-            Some((host::parse(location, &text)?, host.project.relative(Path::new(&host::without_password(location)))))
+            let shown = host::without_secrets(location);
+            let text = text.with_context(|| format!("can't read the API's description at {shown}"))?;
+            Some((host::parse(&shown, &text)?, host.project.relative(Path::new(&shown))))
         }
         None if profile.statements.is_empty() => bail!(
             "nothing describes the API of {target}: give its Swagger or OpenAPI document with --openapi FILE_OR_URL \
@@ -146,6 +184,8 @@ pub async fn contract(
             .fallbacks
             .push(Fallback::new("documentation pages were not read", "that takes a model: set EVAL_AGENT_JUDGE=1"));
     }
+    // Pages that an interruption left unread mustn't be cached as unreadable.
+    host.ensure_not_interrupted()?;
     documents::write_sealed(&path, &contract)?;
     Ok(made(contract, path))
 }
@@ -166,7 +206,7 @@ async fn read_spec(
         if server.process.is_some() {
             let unknown = Contract::default();
             let dialect = Dialect::new(host, &unknown, profile, &options.headers, &server.base);
-            Runner { host, dialect, server, note: PathBuf::new() }.connect().await?;
+            Runner::new(host, dialect, server, Ledger::default()).connect().await?;
         }
         location = format!("{}{location}", server.base);
     }

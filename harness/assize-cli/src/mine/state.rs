@@ -21,8 +21,9 @@ pub struct Options {
     pub target: String,
     pub version: String,
     pub url: Option<String>,
-    #[serde(serialize_with = "without_password")]
+    #[serde(serialize_with = "without_secrets")]
     pub openapi: Option<String>,
+    #[serde(serialize_with = "each_without_secrets")]
     pub docs: Vec<String>,
     /// Each header, and the variable that holds its value.
     pub headers: BTreeMap<String, String>,
@@ -102,6 +103,25 @@ pub struct OpenRun {
     _lock: File,
 }
 
+impl Options {
+    /// Why a run that began with `earlier` is not the one that these ask for.
+    pub fn conflict(&self, earlier: &Self) -> Option<&'static str> {
+        let same = |one: &[String], other: &[String]| {
+            let stored = |address: &String| host::without_secrets(address).trim_end_matches('/').to_owned();
+            one.iter().map(stored).eq(other.iter().map(stored))
+        };
+        let conflicts = [
+            (!same(self.url.as_slice(), earlier.url.as_slice()), "it has another --url"),
+            (!same(self.openapi.as_slice(), earlier.openapi.as_slice()), "it has another --openapi"),
+            (!same(&self.docs, &earlier.docs), "it has other --docs"),
+            (self.seed != earlier.seed, "it has another --seed"),
+            (self.contract == Reuse::True, "--contract true asks for a new contract"),
+            (self.intel == Reuse::True, "--intel true asks for a new threat model"),
+        ];
+        conflicts.into_iter().find_map(|(differs, why)| differs.then_some(why))
+    }
+}
+
 impl State {
     /// Whether mining is over after this round. Coverage ends nothing while planned probes still wait.
     pub fn ending(&self, backlog: usize) -> Option<End> {
@@ -179,8 +199,12 @@ impl OpenRun {
     }
 }
 
-fn without_password<S: serde::Serializer>(address: &Option<String>, to: S) -> Result<S::Ok, S::Error> {
-    address.as_deref().map(host::without_password).serialize(to)
+fn without_secrets<S: serde::Serializer>(address: &Option<String>, to: S) -> Result<S::Ok, S::Error> {
+    address.as_deref().map(host::without_secrets).serialize(to)
+}
+
+fn each_without_secrets<S: serde::Serializer>(addresses: &[String], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(addresses.iter().map(|address| host::without_secrets(address)))
 }
 
 fn lock(folder: &Path) -> Result<Option<File>> {

@@ -1,6 +1,7 @@
 //! The structured contract: a target's endpoints, and every constraint on them with its source.
 
 mod build;
+mod flaws;
 mod infer;
 mod openapi;
 mod pages;
@@ -144,7 +145,7 @@ impl Endpoint {
         self.path.trim_end_matches('/').ends_with('}')
     }
 
-    /// A guess from its method and names. A wrong one costs time, since every suspicion is repeated on fresh state.
+    /// A guess from its method and names. What passes for a read is retried, and is sent ids that aren't ours.
     pub fn only_reads(&self) -> bool {
         const READS: [&str; 13] = [
             "get", "search", "query", "count", "list", "describe", "scroll", "fetch", "has", "exists", "read",
@@ -209,6 +210,18 @@ impl Contract {
             }
         }
         sites
+    }
+
+    /// A field that the spec doesn't list can only be inside an object that it leaves open.
+    fn has_field(&self, endpoint: &Endpoint, field: &str) -> bool {
+        self.sites(endpoint).iter().any(|site| {
+            let is_open = || {
+                let shape = self.definitions.main_shape(&site.schema);
+                let is_unlisted = |kind| kind == Type::Object || kind == Type::Array && shape.items.is_none();
+                (shape.properties.is_empty() || shape.values.is_some()) && shape.main_type().is_none_or(is_unlisted)
+            };
+            site.pointer == field || field.starts_with(&format!("{}/", site.pointer)) && is_open()
+        })
     }
 
     fn beyond_the_spec(&self, endpoint: &Endpoint) -> impl Iterator<Item = &Constraint> {

@@ -5,12 +5,16 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
+use super::flaws::ignored;
 use super::rule::Type;
 use super::schema::{Definitions, Schema, read_examples};
 use super::{Encoding, Endpoint};
+use crate::mine::documents::Fallback;
 use crate::mine::input;
 
 const METHODS: [&str; 6] = ["get", "head", "post", "put", "patch", "delete"];
+/// What else a path may hold.
+const BESIDE_METHODS: [&str; 7] = ["options", "trace", "parameters", "summary", "description", "servers", "$ref"];
 /// Headers that route, frame or authorise a request. They are the client's business, whatever a spec says.
 const RESERVED_HEADERS: [&str; 9] =
     ["host", "authorization", "cookie", "accept", "connection", "upgrade", "transfer", "content", "forwarded"];
@@ -23,6 +27,8 @@ pub struct Spec {
     pub definitions: Definitions,
     /// References to other documents, or to nothing. They are never fetched.
     pub unresolved: BTreeSet<String>,
+    /// What is malformed outside the schemas, which list their own.
+    pub ignored: Vec<Fallback>,
 }
 
 pub fn read(document: &Value) -> Result<Spec> {
@@ -32,11 +38,12 @@ pub fn read(document: &Value) -> Result<Spec> {
         Some("null") => bail!("it has no `openapi` or `swagger` key, so it is no API description"),
         _ => bail!("it is of version {version}; Swagger 2.0, OpenAPI 3.0 and 3.1 can be read"),
     }
-    let mut reader = Reader { document, unresolved: BTreeSet::new() };
+    let mut reader = Reader { document, unresolved: BTreeSet::new(), ignored: Vec::new() };
     let mut endpoints = Vec::new();
     for (path, item) in document["paths"].as_object().into_iter().flatten().filter(|(path, _)| !path.starts_with("x-"))
     {
         let (item, at) = reader.follow(item, input::child("/paths", path));
+        reader.check_path(item, &at);
         for method in METHODS.into_iter().filter(|method| item[method].is_object()) {
             endpoints.push(reader.endpoint(path, method, item, &at));
         }
@@ -45,12 +52,19 @@ pub fn read(document: &Value) -> Result<Spec> {
         bail!("it describes no operation under `paths`");
     }
     let definitions = reader.definitions(&endpoints);
-    Ok(Spec { base_path: base_path(document), endpoints, definitions, unresolved: reader.unresolved })
+    Ok(Spec {
+        base_path: base_path(document),
+        endpoints,
+        definitions,
+        unresolved: reader.unresolved,
+        ignored: reader.ignored,
+    })
 }
 
 struct Reader<'a> {
     document: &'a Value,
     unresolved: BTreeSet<String>,
+    ignored: Vec<Fallback>,
 }
 
 impl<'a> Reader<'a> {
@@ -76,6 +90,32 @@ impl<'a> Reader<'a> {
             }
         }
         (value, at)
+    }
+
+    fn check_path(&mut self, item: &Value, at: &str) {
+        let Some(keys) = item.as_object() else { return self.ignored.push(ignored(at, "it is no map of operations")) };
+        for (key, value) in
+            keys.iter().filter(|(key, _)| !key.starts_with("x-") && !BESIDE_METHODS.contains(&key.as_str()))
+        {
+            if !METHODS.contains(&key.as_str()) {
+                self.ignored.push(ignored(&input::child(at, key), "it is no method"));
+            } else if !value.is_object() {
+                self.ignored.push(ignored(&input::child(at, key), "it is no operation"));
+            }
+        }
+    }
+
+    /// Notes why `value` couldn't be used, unless it is a reference that is known to lead nowhere.
+    fn check(&mut self, value: &Value, at: &str, read: Result<(), String>) {
+        match (value["$ref"].as_str(), read) {
+            (Some(reference), _) if self.target(reference).is_none() => {}
+            (_, Err(why)) => self.ignored.push(ignored(at, why)),
+            _ if !matches!(value["required"], Value::Null | Value::Bool(_)) => {
+                let why = format!("{} is no boolean", input::brief(&value["required"]));
+                self.ignored.push(ignored(&format!("{at}/required"), why));
+            }
+            _ => {}
+        }
     }
 
     fn definitions(&mut self, endpoints: &[Endpoint]) -> Definitions {
@@ -119,13 +159,16 @@ impl<'a> Reader<'a> {
             endpoint.add_parameter("path", &name, Schema::of_type(Type::String), true);
         }
         for (owner, owner_at) in [(item, item_at), (operation, &at)] {
+            if !matches!(owner["parameters"], Value::Null | Value::Array(_)) {
+                self.ignored.push(ignored(&format!("{owner_at}/parameters"), "it is no list"));
+            }
             for (index, parameter) in owner["parameters"].as_array().into_iter().flatten().enumerate() {
                 let (parameter, at) = self.follow(parameter, format!("{owner_at}/parameters/{index}"));
-                add_parameter(&mut endpoint, parameter, &at);
+                self.check(parameter, &at, add_parameter(&mut endpoint, parameter, &at));
             }
         }
         let (body, body_at) = self.follow(&operation["requestBody"], format!("{at}/requestBody"));
-        add_body(&mut endpoint, body, &body_at);
+        self.check(body, &body_at, add_body(&mut endpoint, body, &body_at));
 
         let responses = operation["responses"].as_object().into_iter().flatten();
         if let Some((status, response)) = responses.into_iter().find(|(status, _)| status.starts_with('2')) {
@@ -143,8 +186,10 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn add_parameter(endpoint: &mut Endpoint, parameter: &Value, at: &str) {
-    let (Some(name), Some(place)) = (parameter["name"].as_str(), parameter["in"].as_str()) else { return };
+fn add_parameter(endpoint: &mut Endpoint, parameter: &Value, at: &str) -> Result<(), String> {
+    let (Some(name), Some(place)) = (parameter["name"].as_str(), parameter["in"].as_str()) else {
+        return Err("a parameter needs a `name` and an `in`".into());
+    };
     let required = parameter["required"] == true;
     let mut schema = match parameter.get("schema") {
         Some(schema) => Schema::read(schema, &format!("{at}/schema")),
@@ -152,6 +197,9 @@ fn add_parameter(endpoint: &mut Endpoint, parameter: &Value, at: &str) {
     };
     if parameter.get("schema").is_some() {
         schema.examples.extend(read_examples(parameter));
+    }
+    if parameter.get("content").is_some() {
+        schema.ignored.push(ignored(&format!("{at}/content"), "only a parameter's `schema` is read"));
     }
     let is_token = name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
     match place {
@@ -172,14 +220,17 @@ fn add_parameter(endpoint: &mut Endpoint, parameter: &Value, at: &str) {
             }
             endpoint.add_parameter(place, name, schema, required);
         }
-        "header" if is_token && !input::has_word(name, &RESERVED_HEADERS) => {
-            endpoint.add_parameter(place, name, schema, required);
-        }
-        _ => {}
+        "path" => return Err(format!("the path has no {{{name}}}")),
+        "header" if input::has_word(name, &RESERVED_HEADERS) => {}
+        "header" if is_token => endpoint.add_parameter(place, name, schema, required),
+        "header" => return Err(format!("{name:?} is no name for a header")),
+        "cookie" => return Err("cookies are never sent".into()),
+        _ => return Err(format!("{place:?} is no place for a parameter")),
     }
+    Ok(())
 }
 
-fn add_body(endpoint: &mut Endpoint, body: &Value, at: &str) {
+fn add_body(endpoint: &mut Endpoint, body: &Value, at: &str) -> Result<(), String> {
     let form = || media(body, "x-www-form-urlencoded");
     match media(body, "json").or_else(|| media(body, "*/*")).or_else(form) {
         Some((name, content)) => {
@@ -192,8 +243,10 @@ fn add_body(endpoint: &mut Endpoint, body: &Value, at: &str) {
             }
         }
         None if body["content"].is_object() => endpoint.left_out = Some("its body is neither JSON nor a form".into()),
-        None => {}
+        None if body.is_null() => {}
+        None => return Err("a body needs a `content`".into()),
     }
+    Ok(())
 }
 
 fn media<'a>(owner: &'a Value, kind: &str) -> Option<(&'a String, &'a Value)> {

@@ -32,18 +32,20 @@ struct Proposed {
 }
 
 pub async fn read_pages(host: &Host, contract: &mut Contract, pages: &[String]) {
-    for location in pages {
-        let read = read_page(host, contract, location).await;
+    for address in pages {
+        let location = host::without_secrets(address);
+        let read = read_page(host, contract, address, &location).await;
         if let Err(error) = &read {
             contract.fallbacks.push(Fallback::new(format!("{location} was not analysed"), format!("{error:#}")));
         }
-        contract.sources.push(Document { location: location.clone(), analysed: read.is_ok() });
+        contract.sources.push(Document { location, analysed: read.is_ok() });
     }
 }
 
-async fn read_page(host: &Host, contract: &mut Contract, location: &str) -> Result<()> {
+/// `location` is the address as it may be stored.
+async fn read_page(host: &Host, contract: &mut Contract, address: &str, location: &str) -> Result<()> {
     host.require_model()?;
-    let mut page = host.fetch(location, &[]).await?;
+    let mut page = host.fetch(address, &[]).await?;
     if page.trim_start().starts_with('<') {
         page = html2text::config::plain_no_decorate().string_from_read(page.as_bytes(), 400)?;
     }
@@ -95,12 +97,7 @@ fn accept(contract: &Contract, proposed: &Proposed, page: &str, location: &str) 
     }
     let endpoint = contract.endpoint(&proposed.endpoint).ok_or("it names an endpoint that the API doesn't have")?;
     let field = input::undotted(&input::disarm(&proposed.field));
-    // A field that the spec doesn't list can only be inside an object that it leaves open.
-    let is_known = contract.sites(endpoint).iter().any(|site| {
-        let is_open = || contract.definitions.main_shape(&site.schema).properties.is_empty();
-        site.pointer == field || field.starts_with(&format!("{}/", site.pointer)) && is_open()
-    });
-    if !is_known {
+    if !contract.has_field(endpoint, &field) {
         return Err("it names a field that the endpoint doesn't have");
     }
     let rule = Rule::deserialize(json!({"check": proposed.check, "value": host::unwrap_json(&proposed.value)}));

@@ -11,20 +11,22 @@ use crate::mine::input;
 
 /// The length of vectors, wherever we are free to choose.
 pub const DIMENSION: usize = 4;
-/// No value that we build is longer, whatever limit a spec states.
+/// No text or list that we build is longer, whatever limit a spec states.
 pub const MAX_SIZE: usize = 20_000;
+/// About the most bytes of JSON in one value, however its lists nest.
+pub const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 8;
 /// Far from the ids of anything that a server already holds.
 pub const SPARE_ID: u64 = 900_000;
 
 /// A value with only what is required.
 pub fn least(definitions: &Definitions, schema: &Schema, name: &str) -> Value {
-    Sampler { definitions, optional_depth: 0, left: MAX_SIZE }.value(schema, name, 0)
+    Sampler { definitions, optional_depth: 0, left: MAX_SIZE, bytes_left: MAX_BYTES }.value(schema, name, 0)
 }
 
 /// A value whose own optional fields are set too.
 pub fn full(definitions: &Definitions, schema: &Schema, name: &str) -> Value {
-    Sampler { definitions, optional_depth: 1, left: MAX_SIZE }.value(schema, name, 0)
+    Sampler { definitions, optional_depth: 1, left: MAX_SIZE, bytes_left: MAX_BYTES }.value(schema, name, 0)
 }
 
 /// A valid scalar other than `value`.
@@ -101,13 +103,14 @@ fn allowed(shape: &Schema) -> &[Value] {
 struct Sampler<'a> {
     definitions: &'a Definitions,
     optional_depth: usize,
-    /// Bounds the work on schemas that require themselves, or huge lists of lists.
+    /// Bounds the work on schemas that require themselves.
     left: usize,
+    bytes_left: usize,
 }
 
 impl Sampler<'_> {
     fn value(&mut self, schema: &Schema, name: &str, depth: usize) -> Value {
-        if depth > MAX_DEPTH || self.left == 0 {
+        if depth > MAX_DEPTH || self.left == 0 || self.bytes_left == 0 {
             return Value::Null;
         }
         self.left -= 1;
@@ -139,7 +142,16 @@ impl Sampler<'_> {
             stated.chain(made).collect()
         };
         let fits = |value: &&Value| !value.is_null() && self.definitions.shape_admits(shape, value);
-        choices.iter().find(fits).or(choices.first()).cloned().unwrap_or_default()
+        let value = choices.iter().find(fits).or(choices.first()).cloned().unwrap_or_default();
+        self.spend(&value, 1);
+        value
+    }
+
+    /// Takes up to `wanted` copies of a value out of the budget, and gives their number.
+    fn spend(&mut self, value: &Value, wanted: usize) -> usize {
+        let copies = wanted.min(self.bytes_left / bytes(value));
+        self.bytes_left = if copies < wanted { 0 } else { self.bytes_left - copies * bytes(value) };
+        copies
     }
 
     fn object(&mut self, shape: &Schema, depth: usize) -> Value {
@@ -167,12 +179,19 @@ impl Sampler<'_> {
         });
         let length = length.min(MAX_SIZE);
         if is_vector && self.definitions.shape_admits(shape, &vector(length)) {
+            self.spend(&vector(length), 1);
             return vector(length);
         }
         let item = self.value(shape.items.as_deref().unwrap_or(&Schema::default()), name, depth + 1);
-        self.left = self.left.saturating_sub(length);
-        list_of(&item, length.min(self.left.max(1)))
+        // The first is paid for.
+        let more = self.spend(&item, length.saturating_sub(1));
+        list_of(&item, length.min(more + 1))
     }
+}
+
+/// The room that a value takes in a list.
+pub fn bytes(value: &Value) -> usize {
+    value.to_string().len() + 1
 }
 
 /// A list of items like `item`, which differ where they can.
@@ -294,6 +313,15 @@ mod tests {
             let schema = Schema::read(&raw, "");
             let value = full(&definitions, &schema, "");
             assert!(definitions.admits(&schema, &value), "{value} for {raw}");
+        }
+    }
+
+    #[test]
+    fn nested_lists_stay_small() {
+        let list = |items: Value| json!({"type": "array", "minItems": 2000, "items": items});
+        for item in [list(json!({"type": "integer"})), json!({"type": "string", "minLength": 9000})] {
+            let value = least(&Definitions::default(), &Schema::read(&list(item), ""), "");
+            assert!((MAX_BYTES / 2..MAX_BYTES * 2).contains(&bytes(&value)), "{}", bytes(&value));
         }
     }
 

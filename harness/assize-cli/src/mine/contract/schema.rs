@@ -7,8 +7,9 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::flaws::{self, read_number, read_size, read_types};
 use super::rule::{Rule, Type, format_pattern};
-use super::sample;
+use crate::mine::documents::Fallback;
 use crate::mine::input;
 
 /// Unions multiply under `allOf`. Past this many alternatives a schema admits anything, so nothing is called illegal.
@@ -47,9 +48,9 @@ pub struct Schema {
     pub examples: Vec<Value>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub write_only: bool,
-    /// A `type` that JSON Schema doesn't have. Any is then allowed.
+    /// What it says and can't be used, which then rules nothing out.
     #[serde(skip)]
-    pub unknown_type: Option<String>,
+    pub ignored: Vec<Fallback>,
 }
 
 impl Schema {
@@ -66,15 +67,11 @@ impl Schema {
             items.map(|(index, item)| Self::read(item, &format!("{at}/{key}/{index}"))).collect()
         };
         let is_writable = |name: &str| raw["properties"][name]["readOnly"] != true;
-        let read_type = |name: &Value| Type::deserialize(Value::from(input::plain(name).to_lowercase())).ok();
-        let types: Option<Vec<Type>> = Some(&raw["type"])
-            .filter(|stated| !stated.is_null())
-            .and_then(|stated| one_or_many(stated).map(read_type).collect());
         let mut schema = Self {
             at: at.to_owned(),
             reference: raw["$ref"].as_str().map(Into::into),
-            unknown_type: raw.get("type").filter(|_| types.is_none()).map(Value::to_string),
-            types: types.unwrap_or_default(),
+            ignored: flaws::of_schema(raw, at),
+            types: read_types(&raw["type"]).unwrap_or_default(),
             rules: read_rules(raw),
             properties: (raw["properties"].as_object().into_iter().flatten())
                 .filter(|(name, _)| is_writable(name))
@@ -156,13 +153,10 @@ impl Schema {
         merged.items = boxed(&self.items, &other.items);
         merged.values = boxed(&self.values, &other.values);
         merged.default = merged.default.or_else(|| other.default.clone());
+        merged.ignored.extend(other.ignored.iter().cloned());
         merged.write_only |= other.write_only;
         Some(merged)
     }
-}
-
-fn one_or_many(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter()
 }
 
 /// The examples of a schema, parameter or media type, in each version's spelling.
@@ -174,13 +168,8 @@ pub fn read_examples(raw: &Value) -> Vec<Value> {
 }
 
 fn read_rules(raw: &Value) -> Vec<Rule> {
-    let whole = |value: &Value| value.as_f64().filter(|_| value.is_f64()).map_or_else(|| value.clone(), sample::number);
-    // Generators also write a limit as "10" or 10.0.
-    let number = |key: &str| {
-        let unquoted: Option<Value> = raw[key].as_str().and_then(|text| serde_json::from_str(text).ok());
-        whole(unquoted.as_ref().unwrap_or(&raw[key])).as_number().cloned()
-    };
-    let size = |key: &str| number(key)?.as_u64().and_then(|size| usize::try_from(size).ok());
+    let number = |key: &str| read_number(&raw[key]);
+    let size = |key: &str| read_size(&raw[key]);
     let text = |key: &str| raw[key].as_str().map(str::to_owned);
     let is_closed = raw["additionalProperties"] == false && raw.get("patternProperties").is_none();
     let keys = || raw["properties"].as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect();
@@ -226,7 +215,8 @@ impl Definitions {
         let mut shapes = vec![own];
         for part in parts {
             if shapes.len() * part.len() > MAX_SHAPES {
-                return Rc::new([Schema::default()]);
+                let why = format!("it has more than {MAX_SHAPES} alternatives");
+                return Rc::new([Schema { ignored: vec![flaws::ignored(&schema.at, why)], ..Schema::default() }]);
             }
             shapes = shapes.iter().flat_map(|shape| part.iter().filter_map(|other| shape.and(other))).collect();
         }

@@ -11,7 +11,6 @@ use super::{Encoding, Endpoint, sample};
 use crate::mine::input;
 
 const MAX_DEPTH: usize = 10;
-/// The shallowest fields are kept.
 pub const MAX_SITES: usize = 300;
 /// The key under which the values of a map are tried.
 pub const MAP_KEY: &str = "extra";
@@ -29,6 +28,8 @@ pub struct Site {
 #[derive(Debug)]
 struct Parent {
     pointer: String,
+    /// Where the spec describes it.
+    at: String,
     shape: Schema,
     is_alternative: bool,
 }
@@ -70,23 +71,24 @@ impl Site {
         {
             rules.push((Rule::Required, self.schema.at.clone()));
         }
-        for (rule, shape) in shapes.iter().flat_map(|shape| shape.rules.iter().map(move |rule| (rule, shape))) {
-            let same =
-                rules.iter_mut().find(|(known, _)| std::mem::discriminant(known) == std::mem::discriminant(rule));
-            match (same, rule) {
-                (Some((Rule::Enum(known), _)), Rule::Enum(more)) if shapes.len() > 1 => {
-                    known.extend(more.iter().cloned())
+        for shape in shapes.iter() {
+            // Within one alternative every rule holds. Of a kind that an earlier one has, that one's rules stand.
+            let earlier = rules.len();
+            for rule in &shape.rules {
+                let is_alike = |known: &Rule| std::mem::discriminant(known) == std::mem::discriminant(rule);
+                match (rules[..earlier].iter_mut().find(|(known, _)| is_alike(known)), rule) {
+                    (Some((Rule::Enum(known), _)), Rule::Enum(more)) => known.extend(more.iter().cloned()),
+                    (Some(_), _) => {}
+                    (None, _) => rules.push((rule.clone(), shape.at.clone())),
                 }
-                (Some(_), _) => {}
-                (None, _) => rules.push((rule.clone(), shape.at.clone())),
             }
         }
         rules
     }
 }
 
-/// The fields of an endpoint, shallowest first. A schema that the input holds in several places is entered once,
-/// which also ends cycles.
+/// The fields of an endpoint, shallowest first. Where the input holds a schema in several places, the repeats come
+/// after everything else, so that they are the first to be cut. A schema isn't entered inside itself.
 pub fn sites(definitions: &Definitions, endpoint: &Endpoint) -> Vec<Site> {
     let mut queue = VecDeque::new();
     for (place, schema) in &endpoint.input.properties {
@@ -99,17 +101,27 @@ pub fn sites(definitions: &Definitions, endpoint: &Endpoint) -> Vec<Site> {
         });
     }
     let (mut found, mut pointers, mut entered) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
-    while let Some(site) = queue.pop_front().filter(|_| found.len() < MAX_SITES) {
+    let (mut repeats, mut queued) = (VecDeque::new(), BTreeSet::new());
+    while let Some(site) = queue.pop_front().or_else(|| repeats.pop_front()).filter(|_| found.len() < MAX_SITES) {
         let shapes = definitions.shapes(&site.schema);
         let is_alternative = shapes.iter().filter(|shape| shape.types != [Type::Null]).count() > 1;
         for shape in shapes.iter().filter(|_| site.parents.len() < MAX_DEPTH) {
-            let parent = Rc::new(Parent { pointer: site.pointer.clone(), shape: shape.clone(), is_alternative });
+            let parent = Rc::new(Parent {
+                pointer: site.pointer.clone(),
+                at: site.schema.at.clone(),
+                shape: shape.clone(),
+                is_alternative,
+            });
             let named = shape.properties.iter().map(|(name, schema)| (name.as_str(), schema));
             let unnamed = [("0", &shape.items), (MAP_KEY, &shape.values)];
             for (key, schema) in named.chain(unnamed.iter().filter_map(|(key, it)| Some((*key, it.as_deref()?)))) {
-                if entered.insert((schema.at.clone(), key.to_owned())) {
-                    queue.push_back(Site {
-                        pointer: input::child(&site.pointer, key),
+                let pointer = input::child(&site.pointer, key);
+                let is_new = entered.insert((schema.at.clone(), key.to_owned()));
+                let is_cycle = site.parents.iter().any(|outer| outer.shape.at == shape.at || outer.at == schema.at)
+                    || site.schema.at == schema.at;
+                if queued.insert((schema.at.clone(), pointer.clone())) && (is_new || !is_cycle) {
+                    (if is_new { &mut queue } else { &mut repeats }).push_back(Site {
+                        pointer,
                         schema: schema.clone(),
                         required: shape.required.iter().any(|name| name == key),
                         parents: site.parents.iter().cloned().chain([parent.clone()]).collect(),

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::runner::{Observed, Run, Trouble};
+use super::observed::{Observed, Run, Trouble};
 use crate::mine::contract::Rule;
 use crate::mine::input;
 use crate::mine::probe::plan::Plan;
@@ -61,7 +61,17 @@ pub fn type_name(kind: u8) -> &'static str {
     }
 }
 
+const LOCKED_OUT: &str = "a request that used to work was turned away";
+
 impl Verdict {
+    pub fn locked_out(seen: &Observed) -> Self {
+        Self::Inconclusive(format!("{LOCKED_OUT}: {}", seen.summary()))
+    }
+
+    pub fn is_locked_out(&self) -> bool {
+        matches!(self, Self::Inconclusive(why) if why.starts_with(LOCKED_OUT))
+    }
+
     pub fn finding(&self) -> Option<&Finding> {
         if let Self::Suspect(finding) = self { Some(finding) } else { None }
     }
@@ -71,7 +81,10 @@ impl Verdict {
 pub fn classify(plan: Plan, probe: &Probe, run: &Run, died: bool) -> Verdict {
     let inconclusive = |why: &str, seen: &Observed| Verdict::Inconclusive(format!("{why}: {}", seen.summary()));
     let Some(seen) = run.failed().or(run.steps.last().filter(|_| died)) else {
-        return run.problem.clone().map_or(Verdict::Held, Verdict::Inconclusive);
+        return match run.turned_away() {
+            Some(seen) => inconclusive("turned away", seen),
+            None => run.problem.clone().map_or(Verdict::Held, Verdict::Inconclusive),
+        };
     };
     let step = &probe.steps[seen.step];
     let symptom = match seen.trouble {
@@ -82,7 +95,7 @@ pub fn classify(plan: Plan, probe: &Probe, run: &Run, died: bool) -> Verdict {
         Some(Trouble::Dropped | Trouble::Unreachable) => Symptom::Dropped,
         Some(Trouble::Internal) => Symptom::Failed,
         None if step.part == Part::Setup => return inconclusive("its set-up failed", seen),
-        None if matches!(seen.status, Some(300..=308 | 401 | 403 | 429)) => return inconclusive("turned away", seen),
+        None if seen.is_turned_away() => return inconclusive("turned away", seen),
         None => match (&step.expect, seen.accepted) {
             (Expect::Refused(_), true) if probe.illegal => Symptom::Accepted,
             // It was refused over something else than the field.

@@ -10,7 +10,7 @@ use assize::internal::parse_document;
 use serde::{Deserialize, Serialize};
 
 use super::classify::{Finding, Verdict};
-use super::runner::{Observed, Run};
+use super::observed::{Observed, Run};
 use crate::mine::contract::Contract;
 use crate::mine::probe::{Part, Probe};
 use crate::mine::{documents, input};

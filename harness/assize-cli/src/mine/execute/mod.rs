@@ -2,6 +2,8 @@
 
 pub mod classify;
 pub mod evidence;
+pub mod ledger;
+pub mod observed;
 pub mod runner;
 pub mod server;
 
@@ -11,12 +13,12 @@ use anyhow::Result;
 
 use self::classify::{Symptom, Verdict, classify};
 use self::evidence::{Evidence, Outcome};
-use self::runner::{Run, Runner, ServerDown, World};
+use self::observed::{Run, World};
+use self::runner::{LOOK_BACK, Runner, ServerDown};
+use super::probe::draft::Draft;
 use super::probe::plan::Plan;
-use super::probe::{Part, Probe, Step};
+use super::probe::{Expect, Part, Probe, Step};
 
-/// How many earlier probes are suspected when the server is found dead.
-const LOOK_BACK: usize = 5;
 /// A race doesn't show every time.
 const TRIES_FOR_A_RACE: usize = 4;
 
@@ -26,8 +28,8 @@ pub struct Executor<'a, 'r> {
     evidence: &'a mut Evidence,
     round: usize,
     world: Option<World>,
-    /// Why each control that has run failed, by its call.
-    controls: HashMap<String, Option<String>>,
+    /// For each control that has run, by its call: the verdict of its probes if it failed.
+    controls: HashMap<String, Option<Verdict>>,
     /// The signatures of findings that have been repeated.
     repeated: HashSet<String>,
 }
@@ -38,6 +40,7 @@ pub async fn alone(
     plan: Plan<'_>,
     probe: &Probe,
 ) -> Result<(Run, Verdict, Option<anyhow::Error>)> {
+    runner.begin(&probe.id);
     let run = runner.run(probe).await?;
     assess(runner, plan, probe, run).await
 }
@@ -80,10 +83,11 @@ impl<'a, 'r> Executor<'a, 'r> {
                     self.run_one(probe, &probes[index.saturating_sub(LOOK_BACK)..index]).await?;
                 }
             }
+            self.close_world().await?;
             if self.runner.revive().await? {
                 self.find_culprit(&probes[probes.len().saturating_sub(LOOK_BACK)..]).await?;
             }
-            Ok(())
+            self.runner.settle(|_| false).await
         };
         let result: Result<()> = run().await;
         progress.finish_and_clear();
@@ -94,8 +98,9 @@ impl<'a, 'r> Executor<'a, 'r> {
     }
 
     async fn run_one(&mut self, probe: &Probe, before: &[Probe]) -> Result<()> {
-        if let Some(why) = self.failed_control(probe).await? {
-            let verdict = Verdict::Inconclusive(format!("its control failed: {why}"));
+        self.runner.host.ensure_not_interrupted()?;
+        self.runner.begin(&probe.id);
+        if let Some(verdict) = self.failed_control(probe).await? {
             return self.evidence.record(Outcome::new(probe, self.round, Run::default(), verdict));
         }
         let run = self.run_steps(probe).await?;
@@ -109,15 +114,29 @@ impl<'a, 'r> Executor<'a, 'r> {
         }
         if found_dead {
             self.find_culprit(before).await?;
-            (run, verdict, _) = alone(self.runner, self.plan, probe).await?;
+            let down;
+            (run, verdict, down) = alone(self.runner, self.plan, probe).await?;
+            if let Some(down) = down {
+                return self.evidence.record(Outcome::new(probe, self.round, run, verdict)).and(Err(down));
+            }
+        }
+        if matches!(verdict, Verdict::Inconclusive(_)) {
+            verdict = self.ask_why_turned_away(probe, &run).await?.unwrap_or(verdict);
         }
         if let Verdict::Suspect(finding) = &mut verdict
             && !self.repeated.contains(&finding.signature)
         {
             finding.repeated = Some(false);
             for _ in 0..tries(probe) {
-                let (again, second, _) = alone(self.runner, self.plan, probe).await?;
-                if second.finding().is_some_and(|second| second.signature == finding.signature) {
+                let (again, mut second, down) = alone(self.runner, self.plan, probe).await?;
+                let is_same = second.finding().is_some_and(|second| second.signature == finding.signature);
+                if let Some(down) = down {
+                    if let Verdict::Suspect(second) = &mut second {
+                        second.repeated = is_same.then_some(true);
+                    }
+                    return self.evidence.record(Outcome::new(probe, self.round, again, second)).and(Err(down));
+                }
+                if is_same {
                     (run, finding.repeated) = (again, Some(true));
                     self.repeated.insert(finding.signature.clone());
                     break;
@@ -133,6 +152,22 @@ impl<'a, 'r> Executor<'a, 'r> {
             self.controls.insert(control_key(subject), None);
         }
         self.evidence.record(Outcome::new(probe, self.round, run, verdict))
+    }
+
+    /// Sends the ordinary request of the step that was turned away. If that is turned away too, the run is locked out.
+    /// If it is let in, a 401 or 403 was the server's answer to what the probe sent.
+    async fn ask_why_turned_away(&mut self, probe: &Probe, run: &Run) -> Result<Option<Verdict>> {
+        let Some(seen) = run.turned_away() else { return Ok(None) };
+        let mut draft = Draft::new(self.plan);
+        if draft.usual(Part::Subject, &probe.steps[seen.step].call.endpoint, Expect::Accepted).is_none() {
+            return Ok(None);
+        }
+        let ordinary = self.runner.run(&Probe { steps: draft.steps, ..Probe::default() }).await?;
+        let is_refusal = run.steps.iter().all(|it| !it.is_turned_away() || matches!(it.status, Some(401 | 403)));
+        Ok(match ordinary.turned_away() {
+            Some(seen) => Some(Verdict::locked_out(seen)),
+            None => (is_refusal && ordinary.went_through() && run.went_through()).then_some(Verdict::Held),
+        })
     }
 
     /// The user's server is gone, so nothing can be repeated: the last probe that reached it takes the blame.
@@ -173,11 +208,12 @@ impl<'a, 'r> Executor<'a, 'r> {
                 self.evidence.record(Outcome::new(&suspect, self.round, run, verdict))?;
                 return down.map_or(Ok(()), Err);
             }
+            down.map_or(Ok(()), Err)?;
         }
         Ok(())
     }
 
-    async fn failed_control(&mut self, probe: &Probe) -> Result<Option<String>> {
+    async fn failed_control(&mut self, probe: &Probe) -> Result<Option<Verdict>> {
         let Some(steps) = &probe.control else { return Ok(None) };
         let key = steps.last().map(control_key).unwrap_or_default();
         if !self.controls.contains_key(&key) {
@@ -192,8 +228,13 @@ impl<'a, 'r> Executor<'a, 'r> {
                 run = self.run_steps(&control).await?;
                 self.runner.revive().await?;
             }
-            self.controls
-                .insert(key.clone(), (run.failed().is_some() || run.problem.is_some()).then(|| run.last_words()));
+            let failed = (!run.went_through())
+                .then(|| Verdict::Inconclusive(format!("its control failed: {}", run.last_words())));
+            if run.turned_away().is_some() {
+                // That may pass, so it isn't remembered.
+                return Ok(self.ask_why_turned_away(&control, &run).await?.or(failed));
+            }
+            self.controls.insert(key.clone(), failed);
         }
         Ok(self.controls[&key].clone())
     }
@@ -210,10 +251,10 @@ impl<'a, 'r> Executor<'a, 'r> {
         }
         let world = match self.world.take() {
             Some(world) => world,
-            None => self.runner.open(setup).await?,
+            None => self.runner.open(setup, None).await?,
         };
-        let world = &*self.world.insert(world);
-        let is_ready = world.run.failed().is_none() && world.run.problem.is_none();
+        let world = self.world.insert(world);
+        let is_ready = world.run.went_through();
         let run = if is_ready { self.runner.within(world, &probe.steps).await? } else { world.run.clone() };
         let changes_it = |step: &Step| {
             step.undo.is_none() && self.plan.endpoint(&step.call.endpoint).is_none_or(|it| !it.only_reads())

@@ -105,16 +105,8 @@ impl<'a> Target<'a> {
     fn can_send(&self, value: &Value) -> bool {
         let place = input::place(&self.site.pointer);
         let is_text = place != "body" || self.endpoint.encoding == Encoding::Form;
-        let is_ours = self.plan.created_by(&self.endpoint.key()).is_some()
-            && self.plan.needs(&self.control["path"][input::leaf(&self.site.pointer)]).is_empty();
         match place {
-            // A write to id 0 or 1 could hit something of the user's.
-            "path" => {
-                can_be_addressed(value)
-                    && (self.endpoint.only_reads()
-                        || is_ours
-                        || input::plain(value).len() >= input::TYPICAL_NAME.len() && value.is_string())
-            }
+            "path" => can_be_addressed(value) && (self.endpoint.only_reads() || self.is_safe_to_write_to(value)),
             _ if is_text && (value.is_null() || value.is_object()) => false,
             "header" => input::plain(value).chars().all(|letter| letter.is_ascii_graphic() || "⟦⟧".contains(letter)),
 
@@ -128,6 +120,27 @@ impl<'a> Target<'a> {
             _ if self.endpoint.encoding == Encoding::Sql => !value.is_null() && !value.is_f64() && !value.is_object(),
             _ => self.site.pointer != "/body" || !value.is_null(),
         }
+    }
+
+    /// In a path, id 1, a short name or anything that the spec names could be something of the user's.
+    fn is_safe_to_write_to(&self, value: &Value) -> bool {
+        let (plan, pointer, name) = (self.plan, &self.site.pointer, input::leaf(&self.site.pointer));
+        let is_ours = |name: &String| !plan.needs(&self.control["path"][name]).is_empty();
+        let is_below_ours = self.endpoint.path_parameters().iter().take_while(|it| **it != name).any(is_ours);
+        if is_below_ours || !input::variables(value).is_empty() || self.control.pointer(pointer) == Some(value) {
+            return true;
+        }
+        let is_listed =
+            |it: &&Constraint| matches!(&it.rule, Rule::Enum(all) | Rule::Excludes(all) if all.contains(value));
+        let is_stated = plan.contract.definitions.main_shape(&self.site.schema).examples.contains(value)
+            || self.constraints.iter().any(is_listed)
+            || plan.contract.sentinel(pointer, value).is_some();
+        let is_odd = value.as_str().is_some_and(|text| text.len() >= input::TYPICAL_NAME.len());
+        // A PUT replaces what has that name, and its undo deletes it.
+        let only_adds = plan.created_by(&self.endpoint.key()).is_some()
+            && !is_ours(&name)
+            && (self.endpoint.method == "POST" || self.broken_by(Some(value)).is_some());
+        !is_stated && (is_odd || only_adds)
     }
 
     fn broken_by(&self, value: Option<&Value>) -> Option<&'a Constraint> {

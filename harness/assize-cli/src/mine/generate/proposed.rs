@@ -51,6 +51,11 @@ pub async fn propose(host: &Host, plan: Plan<'_>, last_round: &str, fallbacks: &
     for (role, strategy) in ROLES {
         match ask(host, plan, role, last_round).await {
             Ok(reply) => probes.extend(reply.probes.into_iter().take(MAX_PROBES).filter_map(|proposal| {
+                if let Err(why) = proposal.check() {
+                    let what = format!("a probe of {role} was dropped ({})", input::shorten(&proposal.about, 160));
+                    fallbacks.push(Fallback::new(what, why));
+                    return None;
+                }
                 let cited = plan.contract.constraint(&proposal.constraint);
                 let endpoint = proposal.steps.last().map(|step| step.endpoint.clone()).unwrap_or_default();
                 let field = cited.filter(|cited| cited.endpoint == endpoint).map_or("", |cited| &cited.field);
@@ -95,18 +100,26 @@ async fn ask(host: &Host, plan: Plan<'_>, role: &str, last_round: &str) -> Resul
 }
 
 impl Proposal {
-    /// What is wrong with a proposal is left in it, for the review to find and record.
+    /// Why it can't be written as a probe at all.
+    fn check(&self) -> Result<(), String> {
+        if self.steps.len() > MAX_STEPS {
+            return Err(format!("it has more than {MAX_STEPS} steps"));
+        }
+        let selecting = self.steps.last().filter(|step| !step.select.is_empty() && step.expect != "refused");
+        selecting.map_or(Ok(()), |step| Selector::try_from(step.select.clone()).map(drop))
+    }
+
+    /// Whatever else is wrong with it is left in, for the review to find and record.
     fn probe(&self, plan: Plan) -> Option<Probe> {
         let mut draft = Draft::new(plan);
         let mut illegal = false;
-        let steps = self.steps.get(..self.steps.len().min(MAX_STEPS))?;
-        for (index, proposed) in steps.iter().enumerate() {
+        for (index, proposed) in self.steps.iter().enumerate() {
             let mut input = plan.base(&proposed.endpoint).cloned().unwrap_or_else(|| json!({}));
             let given = sample::homed(&input::disarm_all(&host::unwrap_json(&proposed.input)));
             for place in ["query", "body"].into_iter().filter(|place| !given[place].is_null()) {
                 input::overlay(&mut input, &json!({place: given[place]}));
             }
-            if index + 1 < steps.len() {
+            if index + 1 < self.steps.len() {
                 draft.call(Part::Setup, &proposed.endpoint, &input, Expect::Accepted);
                 continue;
             }

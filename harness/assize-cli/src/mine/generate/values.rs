@@ -68,7 +68,8 @@ impl Field<'_> {
     }
 
     fn list(&self, length: usize) -> Option<Value> {
-        self.usual.get(0).map(|item| sample::list_of(item, length))
+        let item = self.usual.get(0).filter(|item| sample::bytes(item) * length <= sample::MAX_BYTES)?;
+        Some(sample::list_of(item, length))
     }
 
     fn limits(&self) -> Vec<Value> {

@@ -82,6 +82,8 @@ pub async fn gather(host: &Host, target: &str, origin: &Origin, folder: &Path) -
         }
     };
     let classes = shapes::classify(host, &items, &mut fallbacks).await;
+    // What an interruption cut short mustn't be cached as the whole.
+    host.ensure_not_interrupted()?;
     let of_class = |wanted: Class| items.iter().zip(&classes).filter(move |(_, (class, _))| *class == wanted);
     let report = |(item, (_, shapes)): (&Item, &(Class, Vec<&shapes::Kind>))| Report {
         url: item.url.clone(),

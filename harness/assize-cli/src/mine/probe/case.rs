@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use regex::Captures;
 use serde_json::{Map, Value, json};
 
 use super::{Call, Check, Expect, Measure, Part, Probe, Reading, Step, Test, diagnostics};
@@ -14,6 +15,7 @@ use crate::mine::input;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// PostgreSQL's code for what should never happen.
 pub const INTERNAL_ERROR: &str = "XX000";
+const NO_SUCH_TABLE: &str = "42P01";
 
 /// How one target is spoken to.
 #[derive(Clone, Copy, Debug)]
@@ -47,9 +49,16 @@ pub fn step_index(id: &str) -> Option<usize> {
 
 /// Text in which only our variables are templates.
 pub fn template(text: &str) -> String {
+    template_with(text, |_| "")
+}
+
+/// `filter` gives what follows a variable's name.
+fn template_with(text: &str, filter: impl Fn(&str) -> &'static str) -> String {
     // A `$` before a variable would escape it.
     let text = text.replace("${", "$${").replace("$⟦", "${'$'}⟦");
-    input::VARIABLE.replace_all(&text, "$${$1}").into_owned()
+    input::VARIABLE
+        .replace_all(&text, |found: &Captures| format!("${{{}{}}}", &found[1], filter(&found[1])))
+        .into_owned()
 }
 
 pub fn templates(value: &Value) -> Value {
@@ -136,8 +145,7 @@ impl<'a> Dialect<'a> {
         let session = self.profile.session.iter().map(|sql| json!({"sql": {"url": "${base}", "query": template(sql)}}));
         let mut written: Vec<Value> = session.collect();
         for (index, step) in steps.iter().enumerate().skip(first) {
-            let is_used = steps[index + 1..].iter().any(|later| later.part == Part::Use);
-            let case_step = self.step(index, step, is_used, undoes);
+            let case_step = self.step(index, step, &steps[index + 1..], undoes);
             match written.last_mut().and_then(|last| last.get_mut("parallel")?.as_array_mut()) {
                 Some(group) if step.together => group.push(case_step),
                 _ if step.together => written.push(json!({"name": "at_once", "parallel": [case_step]})),
@@ -168,7 +176,7 @@ impl<'a> Dialect<'a> {
         }
     }
 
-    fn step(&self, index: usize, step: &Step, is_used: bool, undoes: bool) -> Value {
+    fn step(&self, index: usize, step: &Step, later: &[Step], undoes: bool) -> Value {
         let mut written = self.call(&step.call);
         written["name"] = step_name(index, step).into();
         written["expect"] = self.expectations(&step.expect).into();
@@ -198,7 +206,7 @@ impl<'a> Dialect<'a> {
         }
         if step.part == Part::Use {
             written["if"] = "accepted".into();
-        } else if step.part == Part::Subject && is_used {
+        } else if step.part == Part::Subject && later.iter().any(|later| later.part == Part::Use) {
             written["save"]["accepted"] = self.accepted().into();
         }
         // A write may take a moment to show.
@@ -208,17 +216,24 @@ impl<'a> Dialect<'a> {
             written["retry"] = json!({"times": 2 + settle * 5, "every": "200ms"});
         }
         if let Some(undo) = step.undo.as_ref().filter(|_| undoes) {
-            let mut undo = self.call(undo);
-            undo["if"] = self.accepted().into();
-            // The probe may have deleted it itself.
-            undo["expect"] = if self.is_sql() {
-                json!({"error_code": {"not_equals": INTERNAL_ERROR}})
-            } else {
-                json!({"status": {"gte": 200}})
-            };
-            written["undo"] = undo;
+            written["undo"] = self.undo(step, undo, later);
         }
         written
+    }
+
+    fn undo(&self, step: &Step, call: &Call, later: &[Step]) -> Value {
+        let mut undo = self.call(call);
+        let ids = input::variables(&call.input).into_iter().filter(|name| step.saves.contains_key(name));
+        undo["if"] = ids.fold(self.accepted(), |test, id| format!("{test} and {id} not in [null, '']")).into();
+        // Servers differ in what they say to deleting a thing twice.
+        let is_repeat = later.iter().any(|later| later.call == *call);
+        undo["expect"] = match (self.is_sql(), is_repeat) {
+            (true, true) => json!({"error_code": {"not_equals": INTERNAL_ERROR}}),
+            (true, false) => json!({"error_code": {"one_of": [null, NO_SUCH_TABLE]}}),
+            (false, true) => json!({"status": {"gte": 200}}),
+            (false, false) => json!({"status": {"gte": 200}, "status < 300 or status in [404, 410]": true}),
+        };
+        undo
     }
 
     fn call(&self, call: &Call) -> Value {
@@ -248,7 +263,7 @@ impl<'a> Dialect<'a> {
         let wanted = match (expect, self.is_sql()) {
             (Expect::Accepted, true) => json!({"type": "null"}),
             (Expect::Survives, true) => json!({"not_equals": INTERNAL_ERROR}),
-            (Expect::Refused(_), true) => json!({"type": "string"}),
+            (Expect::Refused(_), true) => json!({"type": "string", "not_equals": INTERNAL_ERROR}),
             (Expect::Accepted, false) => json!({"gte": 200, "lt": 300}),
             (Expect::Refused(_), false) if self.profile.refusal.is_none() => json!({"gte": 400, "lt": 500}),
             (_, false) => json!({"lt": 500}),
@@ -309,8 +324,7 @@ fn quoted(text: &str) -> String {
 
 /// What the server gave us is encoded when it is filled in.
 fn url_template(url: &str) -> String {
-    let encoding = |name: &str| name.starts_with("id").then(|| format!("⟬{name} | urlencode}}").into());
-    template(&input::substitute_text(url, &encoding)).replace('⟬', "${")
+    template_with(url, |name| if name.starts_with("id") { " | urlencode" } else { "" })
 }
 
 /// Percent-encodes all but the variables.
@@ -346,6 +360,7 @@ mod tests {
     #[test]
     fn only_our_variables_become_templates() {
         assert_eq!(template("${env.HOME} ⟦name1⟧ $⟦name2⟧"), "$${env.HOME} ${name1} ${'$'}${name2}");
+        assert_eq!(url_template("⟦base⟧/⟬env.HOME}"), "${base}/⟬env.HOME}");
         assert_eq!(
             url_template(&format!("⟦base⟧/{}/⟦id1_0⟧", encoded("../@a?b"))),
             "${base}/..%2F%40a%3Fb/${id1_0 | urlencode}"

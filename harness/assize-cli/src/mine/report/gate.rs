@@ -9,7 +9,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::mine::contract::Contract;
+use crate::mine::execute::classify::Symptom;
 use crate::mine::execute::evidence::Evidence;
+use crate::mine::execute::ledger::Ledger;
 use crate::mine::input::{self, word};
 use crate::mine::state::{self, Phase, State};
 use crate::mine::{documents, prepare};
@@ -34,7 +36,12 @@ pub fn check(folder: &Path, min_sources: f64) -> Result<Gate> {
     let (analysed, sources) =
         (contract.sources.iter().filter(|source| source.analysed).count(), contract.sources.len());
     let unexplained = state.fallbacks.iter().filter(|fallback| fallback.reason.trim().is_empty()).count();
-    let unsupported = unsupported_reports(folder, &evidence)?;
+    let listed: Value = documents::read(&folder.join("defects.json"))?;
+    let defects = listed["defects"].as_array().map_or(&[][..], Vec::as_slice);
+    let unsupported = unsupported_reports(folder, defects, &evidence)?;
+    let locked_out = evidence.probes().filter(|outcome| outcome.verdict.is_locked_out()).count();
+    let deaths = Ledger::read(folder)?.incidents.deaths;
+    let has_crash = defects.iter().any(|defect| defect["symptom"] == word(Symptom::Crashed));
     let (conclusive, probes) = (evidence.conclusive().count(), evidence.probes().count());
     let checks = [
         (
@@ -57,6 +64,20 @@ pub fn check(folder: &Path, min_sources: f64) -> Result<Gate> {
             },
         ),
         ("probes", conclusive > 0, format!("{conclusive} of {probes} were conclusive")),
+        (
+            "access",
+            locked_out == 0,
+            format!("{locked_out} of {probes} probes met a server that turned away what it used to accept"),
+        ),
+        (
+            "crashes",
+            deaths.is_empty() || has_crash,
+            match deaths.first() {
+                None => "the server never died".into(),
+                Some(_) if has_crash => "a report shows how to crash the server".into(),
+                Some(death) => format!("{}, and no probe was confirmed to cause that", death.describe()),
+            },
+        ),
     ];
     let checks = Vec::from(checks.map(|(name, passed, detail)| Check { name, passed, detail }));
     let gate = Gate { passed: checks.iter().all(|check| check.passed), checks };
@@ -65,9 +86,8 @@ pub fn check(folder: &Path, min_sources: f64) -> Result<Gate> {
 }
 
 /// The reports that cite a status which their probe never got.
-fn unsupported_reports(folder: &Path, evidence: &Evidence) -> Result<Vec<String>> {
+fn unsupported_reports(folder: &Path, defects: &[Value], evidence: &Evidence) -> Result<Vec<String>> {
     let cited = Regex::new(r"(?m)^Answer: HTTP (\d+)")?;
-    let listed: Value = documents::read(&folder.join("defects.json"))?;
     let is_supported = |defect: &Value| {
         let outcome = evidence.outcomes.get(defect["evidence"].as_str()?)?;
         let recorded: BTreeSet<u64> = outcome.steps.iter().filter_map(|seen| seen.status.map(u64::from)).collect();
@@ -76,6 +96,9 @@ fn unsupported_reports(folder: &Path, evidence: &Evidence) -> Result<Vec<String>
             cited.captures_iter(&report).all(|found| found[1].parse().is_ok_and(|status| recorded.contains(&status)));
         Some(all_recorded && defect["response"]["status"].as_u64() == outcome.telling_step()?.status.map(u64::from))
     };
-    let defects = listed["defects"].as_array().into_iter().flatten();
-    Ok(defects.filter(|defect| is_supported(defect) != Some(true)).map(|defect| input::plain(&defect["id"])).collect())
+    Ok(defects
+        .iter()
+        .filter(|defect| is_supported(defect) != Some(true))
+        .map(|defect| input::plain(&defect["id"]))
+        .collect())
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use assize::internal::plain_markdown;
 use assize::internal::text::printable;
 
 use super::gate::Gate;
@@ -9,17 +10,20 @@ use super::{Defect, Findings, ballots, sections};
 use crate::mine::execute::classify::type_name;
 use crate::mine::input::{self, word};
 
-/// The rest of a long list is in `defects.json`.
+/// `report.html` has the rest of a long list.
 const LISTED: usize = 20;
 
-/// Text that stays text, on one line.
 fn text(raw: &str) -> String {
-    let escape = |letter: char| match letter {
-        '\n' | '\t' => " ".to_owned(),
-        '\\' | '`' | '*' | '[' | ']' | '<' | '>' | '|' | '&' | '~' => format!("\\{letter}"),
-        _ => letter.to_string(),
-    };
-    printable(raw).chars().map(escape).collect()
+    plain_markdown(raw, usize::MAX)
+}
+
+/// As it is, where that is safe, so that an address can be copied.
+fn verbatim(raw: &str) -> String {
+    if raw.contains(|letter: char| letter == '`' || letter.is_control()) {
+        text(raw)
+    } else {
+        format!("`{}`", printable(raw))
+    }
 }
 
 /// Indented, so that nothing in it can end the block.
@@ -41,7 +45,7 @@ pub fn defect(findings: &Findings, defect: &Defect) -> String {
     let _ = writeln!(page, "{}\n## Evidence chain\n", code(&defect.finding.endpoint));
     let _ = writeln!(page, "1. **Constraint** `{}`: {}", defect.constraint.id, text(&defect.constraint.statement()));
     let quote = source.quote.as_ref().map(|quote| format!(": “{}”", text(quote))).unwrap_or_default();
-    let _ = writeln!(page, "2. **Source** ({}): {}{quote}", word(source.origin), text(&source.location));
+    let _ = writeln!(page, "2. **Source** ({}): {}{quote}", word(source.origin), verbatim(&source.location));
     let _ =
         writeln!(page, "3. **Earlier reports**: {}\n\n## What happened\n", text(&defect.ruling.votes.novelty.reason));
     for seen in &defect.outcome.steps {

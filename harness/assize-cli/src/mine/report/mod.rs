@@ -19,7 +19,8 @@ use super::contract::Constraint;
 use super::documents;
 use super::execute::classify::{Finding, Symptom, type_name};
 use super::execute::evidence::{Evidence, Outcome};
-use super::execute::runner::{Observed, Trouble};
+use super::execute::ledger::Ledger;
+use super::execute::observed::{Observed, Trouble};
 use super::input::{self, word};
 use super::probe::Probe;
 use super::probe::case::{self, Dialect};
@@ -49,6 +50,7 @@ pub struct Findings<'a> {
     plan: Plan<'a>,
     dialect: Dialect<'a>,
     evidence: &'a Evidence,
+    ledger: &'a Ledger,
     /// The worst first.
     pub defects: Vec<Defect<'a>>,
     rejected: Vec<Defect<'a>>,
@@ -115,6 +117,7 @@ impl<'a> Findings<'a> {
         plan: Plan<'a>,
         dialect: Dialect<'a>,
         evidence: &'a Evidence,
+        ledger: &'a Ledger,
         rulings: &'a [Ruling],
     ) -> Self {
         let defect = |ruling: &'a Ruling| {
@@ -131,7 +134,7 @@ impl<'a> Findings<'a> {
         for (number, defect) in (1..).zip(&mut defects) {
             defect.id = format!("defect-{number}");
         }
-        Self { run, plan, dialect, evidence, defects, rejected }
+        Self { run, plan, dialect, evidence, ledger, defects, rejected }
     }
 
     pub fn write_defects(&self) -> Result<()> {

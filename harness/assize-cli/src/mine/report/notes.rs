@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::Findings;
-use crate::mine::execute::classify::Verdict;
+use crate::mine::execute::classify::{Symptom, Verdict};
 use crate::mine::probe::diagnostics;
 
 #[derive(Debug, Serialize)]
@@ -52,8 +52,17 @@ pub fn notes(findings: &Findings) -> Vec<Note> {
         .filter(|it| is_root(&it.creator) && it.deleter.as_ref().is_none_or(|key| !survey.bases.contains_key(key)))
         .filter(|_| findings.run.state.options.url.is_some())
         .map(|it| format!("{}: no way to delete these was found", it.creator));
-    let notes: [(_, Vec<String>); 8] = [
-        ("Left on the server", stays.collect()),
+    let ledger = findings.ledger;
+    let waiting =
+        (!ledger.open.is_empty()).then(|| "what the last probes created, until the run is resumed".to_owned());
+    let crashes = |id: &String| {
+        let finding = findings.evidence.outcomes.get(id).and_then(|outcome| outcome.verdict.finding());
+        finding.is_some_and(|finding| finding.symptom == Symptom::Crashed && finding.repeated != Some(false))
+    };
+    let deaths = ledger.incidents.deaths.iter().filter(|death| !death.after.iter().any(crashes));
+    let notes: [(_, Vec<String>); 9] = [
+        ("Crashes with no known cause", deaths.map(|death| death.describe()).collect()),
+        ("Left on the server", stays.chain(waiting).chain(ledger.incidents.leftovers.iter().cloned()).collect()),
         ("Not implemented", unreachable(true)),
         ("No working request was found", unreachable(false)),
         ("Left out", left_out.collect()),

@@ -53,6 +53,9 @@ fn shell(findings: &Findings, defect: &Defect) -> String {
     script.push_str(
         "command -v curl >/dev/null && command -v jq >/dev/null || { echo 'this needs curl and jq'; exit 2; }\n",
     );
+    for variable in dialect.headers.values() {
+        let _ = writeln!(script, "[ -n \"${variable}\" ] || {{ echo '{variable} is not set'; exit 2; }}");
+    }
     script.push_str(include_str!("prelude.sh"));
     let headers: String =
         dialect.headers.iter().map(|(name, variable)| format!(" -H \"{name}: ${variable}\"")).collect();
@@ -84,6 +87,10 @@ fn shell(findings: &Findings, defect: &Defect) -> String {
             let is_telling = group.iter().any(|(index, _)| *index == defect.finding.step);
             let is_used = step.part == Part::Subject && steps[index + 1..].iter().any(|later| later.part == Part::Use);
             after(&mut script, dialect, index + 1, step);
+            // Unless that is part of how the defect shows.
+            if !defect.outcome.steps.iter().any(|seen| seen.step == *index && seen.is_turned_away()) {
+                script.push_str("let_in\n");
+            }
             let _ = writeln!(
                 script,
                 "{{ {}; }} || {}",

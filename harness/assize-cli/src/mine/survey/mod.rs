@@ -11,7 +11,8 @@ use serde_json::Value;
 pub use self::answers::{count_in, list_in, object_in};
 use super::contract::profile::Profile;
 use super::contract::{Contract, Endpoint, sample};
-use super::execute::runner::{Runner, World};
+use super::execute::observed::World;
+use super::execute::runner::Runner;
 use super::input;
 use super::probe::draft::{Draft, SEEDED};
 use super::probe::plan::{Base, Plan, Survey};
@@ -21,19 +22,25 @@ use super::probe::{Call, Expect, Part, Step};
 pub async fn survey(contract: &Contract, profile: &Profile, runner: Option<&mut Runner<'_>>) -> Result<Survey> {
     let survey = Survey { store: contract.store.clone(), ..Survey::default() };
     let mut surveyor = Surveyor { contract, profile, runner, survey, trials: Vec::new() };
-    // Twice, since a body may refer to a resource that comes later.
-    for _ in 0..2 {
-        for resource in 0..contract.resources.len() {
-            surveyor.resource(resource).await?;
-        }
+    let explored = surveyor.explore().await;
+    if explored.is_err() {
+        // They stay in the ledger, for a later attempt that gets further.
+        let trials = std::mem::take(&mut surveyor.trials);
+        surveyor.trials =
+            trials.into_iter().map(|it| surveyor.rewritten(it)).filter(|it| !lacks_undo(contract, it)).collect();
     }
-    for endpoint in &contract.endpoints {
-        if !surveyor.survey.unreachable.contains_key(&endpoint.key()) {
-            surveyor.endpoint(&endpoint.key()).await?;
-        }
-    }
+    let tidied = surveyor.tidy().await;
+    explored.and(tidied)?;
     surveyor.settle_store();
     Ok(surveyor.survey)
+}
+
+/// Whether it created something that the API has a way to delete, which its steps don't know.
+fn lacks_undo(contract: &Contract, world: &World) -> bool {
+    let can_go =
+        |step: &Step| contract.resources.iter().any(|it| it.creator == step.call.endpoint && it.deleter.is_some());
+    let made = world.run.steps.iter().filter(|seen| seen.accepted);
+    made.filter_map(|seen| world.steps.get(seen.step)).any(|step| step.undo.is_none() && can_go(step))
 }
 
 struct Surveyor<'a, 'r> {
@@ -42,11 +49,39 @@ struct Surveyor<'a, 'r> {
     runner: Option<&'a mut Runner<'r>>,
     survey: Survey,
     /// What has been tried, and is still on the server.
-    trials: Vec<(Call, World)>,
+    trials: Vec<World>,
 }
 
 impl Surveyor<'_, '_> {
+    async fn explore(&mut self) -> Result<()> {
+        // An earlier attempt may have ended before it knew how to delete what it had created.
+        let mut orphans = Vec::new();
+        if let Some(runner) = &mut self.runner {
+            runner.settle(|world| world.trial.is_some() && lacks_undo(self.contract, world)).await?;
+            orphans.clone_from(&runner.ledger.open);
+        }
+        // Twice, since a body may refer to a resource that comes later.
+        for _ in 0..2 {
+            for resource in 0..self.contract.resources.len() {
+                self.resource(resource).await?;
+            }
+        }
+        for endpoint in &self.contract.endpoints {
+            if !self.survey.unreachable.contains_key(&endpoint.key()) {
+                self.endpoint(&endpoint.key()).await?;
+            }
+        }
+        self.trials = orphans;
+        Ok(())
+    }
+
+    /// Only asked while no trial is open: how to delete a thing is found after how to create it.
+    fn ensure_not_interrupted(&self) -> Result<()> {
+        self.runner.as_ref().map_or(Ok(()), |runner| runner.host.ensure_not_interrupted())
+    }
+
     async fn resource(&mut self, index: usize) -> Result<()> {
+        self.ensure_not_interrupted()?;
         let resource = &self.contract.resources[index];
         if self.find_request(&resource.creator).await? {
             self.survey.handles.insert(index, answers::handles(resource, &self.survey.bases[&resource.creator]));
@@ -64,22 +99,28 @@ impl Surveyor<'_, '_> {
     }
 
     async fn endpoint(&mut self, key: &str) -> Result<()> {
+        self.ensure_not_interrupted()?;
         self.find_request(key).await?;
         self.tidy().await
     }
 
-    /// Deletes what the trials created. Their steps are written again, since how to delete may only now be known.
+    /// Deletes what the trials created.
     async fn tidy(&mut self) -> Result<()> {
-        for (call, mut world) in std::mem::take(&mut self.trials) {
-            let steps = self.steps(&call);
-            if steps.len() == world.steps.len() {
-                world.steps = steps;
-            }
+        for world in std::mem::take(&mut self.trials) {
+            let world = self.rewritten(world);
             if let Some(runner) = &mut self.runner {
                 runner.close(world).await?;
             }
         }
         Ok(())
+    }
+
+    /// With its steps written again, since how to delete may only now be known.
+    fn rewritten(&self, world: World) -> World {
+        match world.trial.as_ref().map(|call| self.steps(call)).filter(|steps| steps.len() == world.steps.len()) {
+            Some(steps) => World { steps, ..world },
+            None => world,
+        }
     }
 
     fn steps(&self, call: &Call) -> Vec<Step> {
@@ -93,16 +134,18 @@ impl Surveyor<'_, '_> {
         let endpoint =
             self.contract.endpoint(key).filter(|it| it.left_out.is_none() && !self.survey.bases.contains_key(key));
         let Some(endpoint) = endpoint else { return Ok(false) };
-        for guess in requests::guesses(Plan { contract: self.contract, survey: &self.survey }, self.profile, endpoint) {
+        let guesses = requests::guesses(Plan { contract: self.contract, survey: &self.survey }, self.profile, endpoint);
+        for guess in guesses.map_err(|why| self.survey.unreachable.insert(key.to_owned(), why)).unwrap_or_default() {
             let call = Call { endpoint: key.to_owned(), input: guess.input.clone() };
             let steps = self.steps(&call);
             let Some(runner) = self.runner.as_deref_mut() else {
                 self.found(endpoint, guess, sample::full(&self.contract.definitions, &endpoint.output, ""));
                 return Ok(true);
             };
-            let world = runner.open(&steps).await?;
+            runner.begin(key);
+            let world = runner.open(&steps, Some(call.clone())).await?;
             let run = world.run.clone();
-            self.trials.push((call.clone(), world));
+            self.trials.push(world);
             let last = run.steps.last().filter(|seen| seen.step + 1 == steps.len());
             if let Some(seen) = last.filter(|seen| seen.passed) {
                 self.found(endpoint, guess, seen.json());

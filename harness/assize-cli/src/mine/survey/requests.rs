@@ -19,7 +19,8 @@ pub struct Guess {
     pub handle: Option<(usize, usize)>,
 }
 
-pub fn guesses(plan: Plan, profile: &Profile, endpoint: &Endpoint) -> Vec<Guess> {
+/// The error says why no request is safe to send.
+pub fn guesses(plan: Plan, profile: &Profile, endpoint: &Endpoint) -> Result<Vec<Guess>, String> {
     let definitions = &plan.contract.definitions;
     let mut least = json!({});
     for place in ["path", "query", "header"] {
@@ -27,7 +28,7 @@ pub fn guesses(plan: Plan, profile: &Profile, endpoint: &Endpoint) -> Vec<Guess>
             least[place] = sample::least(definitions, schema, "");
         }
     }
-    let owners = bind_path(plan, profile, endpoint, &mut least);
+    let owners = bind_path(plan, profile, endpoint, &mut least)?;
 
     let mut inputs = Vec::new();
     match endpoint.input.properties.get("body") {
@@ -56,7 +57,7 @@ pub fn guesses(plan: Plan, profile: &Profile, endpoint: &Endpoint) -> Vec<Guess>
     inputs.extend(with_guessed_references(plan, endpoint, &inputs[0]));
 
     let Some((pointer, resource)) = owners else {
-        return inputs.into_iter().map(|input| Guess { input, handle: None }).collect();
+        return Ok(inputs.into_iter().map(|input| Guess { input, handle: None }).collect());
     };
     let mut handles: Vec<usize> = (0..plan.survey.handles[&resource].len()).collect();
     handles.sort_by_key(|handle| *handle != preferred(plan, resource, endpoint.ends_in_parameter()));
@@ -65,7 +66,7 @@ pub fn guesses(plan: Plan, profile: &Profile, endpoint: &Endpoint) -> Vec<Guess>
         input::set(&mut input, &pointer, input::variable(&handle_name(resource, handle)).into());
         Guess { input, handle: Some((resource, handle)) }
     };
-    inputs.iter().flat_map(|input| handles.iter().map(|handle| with(input, *handle))).collect()
+    Ok(inputs.iter().flat_map(|input| handles.iter().map(|handle| with(input, *handle))).collect())
 }
 
 /// A store's operation, on a record that a collection starts with or, to be written, on one that it doesn't.
@@ -86,12 +87,17 @@ fn is_addressable(plan: Plan, resource: usize) -> bool {
 }
 
 /// Points path parameters at resources. Gives the last such parameter, and its resource.
-fn bind_path(plan: Plan, profile: &Profile, endpoint: &Endpoint, input: &mut Value) -> Option<(String, usize)> {
+fn bind_path(
+    plan: Plan,
+    profile: &Profile,
+    endpoint: &Endpoint,
+    input: &mut Value,
+) -> Result<Option<(String, usize)>, String> {
     if endpoint.sql.is_some() {
         if input.pointer("/path/collection").is_some() {
             input["path"]["collection"] = input::variable("collection").into();
         }
-        return None;
+        return Ok(None);
     }
     let (shape, resources) = (path_shape(&endpoint.path), &plan.contract.resources);
     let mut last = None;
@@ -121,12 +127,18 @@ fn bind_path(plan: Plan, profile: &Profile, endpoint: &Endpoint, input: &mut Val
             // An example may name something of the user's.
             let schema = &plan.contract.fields(endpoint, "path")[&name];
             let spare = [input::variable("name").into(), input::variable("uuid").into(), json!(sample::SPARE_ID)];
-            if let Some(spare) = spare.into_iter().find(|spare| plan.contract.definitions.admits(schema, spare)) {
-                input::set(input, &pointer, spare);
+            let is_in_profile = || plan.store().and_then(|it| from_store(it, endpoint)?.pointer(&pointer).cloned());
+            match spare.into_iter().find(|spare| plan.contract.definitions.admits(schema, spare)) {
+                Some(spare) => input::set(input, &pointer, spare),
+                // Whatever is below a thing of ours is ours.
+                None if last.is_some() || is_in_profile().is_some() => {}
+                None => {
+                    return Err(format!("it wasn't called, since any {name} that fits could name something of yours"));
+                }
             }
         }
     }
-    last
+    Ok(last)
 }
 
 /// The name of a field such as `owner_id` doesn't say what it refers to, so each resource is tried.

@@ -74,12 +74,17 @@ pub struct Ruling {
 }
 
 /// What the judges know besides the candidate.
-pub struct Bench<'a> {
-    pub host: &'a Host,
+#[derive(Clone, Copy, Debug)]
+pub struct Rules<'a> {
     pub contract: &'a Contract,
     pub threats: Option<&'a ThreatModel>,
     /// The contract is used although its passport doesn't match.
     pub is_edited: bool,
+}
+
+pub struct Bench<'a> {
+    pub host: &'a Host,
+    pub rules: Rules<'a>,
 }
 
 fn by_rules<T>(vote: T, reason: impl Into<String>) -> Vote<T> {
@@ -104,16 +109,11 @@ impl Votes {
 impl Bench<'_> {
     pub async fn hear(&self, candidate: Candidate, outcome: &Outcome, fallbacks: &mut Vec<Fallback>) -> Option<Ruling> {
         let (probe, finding) = outcome.suspect()?;
-        let constraint = self.contract.constraint(&finding.constraint)?;
-        let mut votes = Votes {
-            documentation: self.documentation(probe, finding, constraint),
-            evidence: evidence(&candidate, finding),
-            novelty: self.novelty(finding),
-            severity: self.severity(probe, finding, constraint),
-        };
+        let constraint = self.rules.contract.constraint(&finding.constraint)?;
+        let mut votes = self.rules.votes(probe, finding, constraint, evidence(&candidate, finding));
         // No opinion makes up for evidence that isn't there.
         if self.host.has_model() && votes.evidence.vote != Proof::Insufficient {
-            let similar = self.threats.map(|threats| threats.mentions(finding)).unwrap_or_default();
+            let similar = self.rules.threats.map(|threats| threats.mentions(finding)).unwrap_or_default();
             let file = json!({
                 "type": type_name(finding.kind), "symptom": finding.symptom, "probe": probe.about,
                 "constraint": constraint.statement(), "source": constraint.source, "replay": candidate.replay,
@@ -149,7 +149,7 @@ impl Bench<'_> {
                 fallbacks,
             )
             .await;
-            if self.threats.is_some() {
+            if self.rules.threats.is_some() {
                 self.ask(
                     "novelty_judge",
                     &file,
@@ -184,6 +184,23 @@ impl Bench<'_> {
             Err(error) => {
                 fallbacks.push(Fallback::new(format!("the rules voted in place of {role}"), format!("{error:#}")))
             }
+        }
+    }
+}
+
+impl Rules<'_> {
+    /// Whether a finding will be confirmed if its replay shows it again.
+    pub fn would_confirm(&self, probe: &Probe, finding: &Finding) -> bool {
+        let constraint = self.contract.constraint(&finding.constraint);
+        constraint.is_some_and(|it| self.votes(probe, finding, it, by_rules(Proof::Strong, "")).confirm())
+    }
+
+    fn votes(&self, probe: &Probe, finding: &Finding, constraint: &Constraint, evidence: Vote<Proof>) -> Votes {
+        Votes {
+            documentation: self.documentation(probe, finding, constraint),
+            evidence,
+            novelty: self.novelty(finding),
+            severity: self.severity(probe, finding, constraint),
         }
     }
 

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::judges::Rules;
 use super::merge;
 use crate::mine::execute::classify::{Finding, Symptom, Verdict};
 use crate::mine::execute::evidence::{Evidence, Outcome};
@@ -39,10 +40,15 @@ pub enum Replay {
 pub async fn candidates(
     mut runner: Option<&mut Runner<'_>>,
     plan: Plan<'_>,
+    rules: Rules<'_>,
     evidence: &mut Evidence,
     round: usize,
 ) -> Result<Vec<Candidate>> {
-    let groups = merge::merge(plan.contract, evidence.probes());
+    let mut groups = merge::merge(plan.contract, evidence.probes());
+    // Only the first is judged, so one that would be rejected mustn't stand before one that wouldn't.
+    let is_strong =
+        |(probe, finding): (&Probe, &Finding)| finding.repeated != Some(false) && rules.would_confirm(probe, finding);
+    groups.iter_mut().for_each(|group| group.sort_by_cached_key(|outcome| !outcome.suspect().is_some_and(is_strong)));
     let groups: Vec<(Outcome, Vec<String>)> =
         groups.iter().map(|group| (group[0].clone(), group[1..].iter().map(|it| it.id.clone()).collect())).collect();
     let mut candidates = Vec::new();

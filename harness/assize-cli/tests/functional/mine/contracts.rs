@@ -150,3 +150,78 @@ fn the_review_drops_what_is_valid_once_serialised() {
     assert_eq!(dropped["reason"], "it is valid once serialised");
     mine.run("check --root results/mine/shop/1/probes").exits(0);
 }
+
+#[test]
+fn an_edit_to_any_file_that_a_contract_was_made_from_makes_it_stale() {
+    let (mine, make) = (Mine::new(), "contract shop 1 --docs page.md");
+    mine.write("fixtures/targets/shop.yaml", "openapi: shop.yaml");
+    mine.write("page.md", "One.");
+    mine.run(make).exits(0);
+    mine.run(make).says("(cached");
+    mine.write("shop.yaml", shop::SPEC.replace("maximum: 100", "maximum: 99"));
+    mine.run(make).says("made from another spec");
+    mine.write("page.md", "Two.");
+    mine.run(make).says("made from another version of a page");
+}
+
+#[test]
+fn each_part_of_a_spec_that_is_ignored_is_named() {
+    let sound = json!([
+        {"name": "Accept", "in": "header"},
+        {"name": "a", "in": "query", "required": true, "type": "integer", "minimum": 0, "exclusiveMinimum": true},
+        {"$ref": "#/nowhere"},
+    ]);
+    let flawed = json!([{"name": "a", "in": "qeury"}, {"name": "b", "in": "cookie"}, {"in": "query"}, {"name": "c", "in": "path"}]);
+    let union = json!({"oneOf": (0..12).map(|number| json!({"const": number})).collect::<Value>()});
+    let schema = json!({"required": "a", "properties": {
+        "a": {"maximum": "ten", "maxLength": -1, "pattern": "(?=a)", "enum": "a"}, "b": "string", "c": {"allOf": [union, union]},
+    }});
+    let body = json!({"content": {"application/json": {"schema": schema}}});
+    let paths = json!({"/a": {"parameters": flawed, "gett": {}, "get": {"parameters": sound}, "put": {"requestBody": {}}},
+        "/b": {"post": {"requestBody": body}}});
+    let mine = Mine::new();
+    mine.write("spec.json", json!({"openapi": "3.0.0", "paths": paths}).to_string());
+    mine.run("mine shop 1 --openapi spec.json --dry-run").exits(0).says("gett is ignored").says("and 9 more");
+    let mut ignored: Vec<String> = (read_json(&mine.path(CACHED))["fallbacks"].as_array().unwrap().iter())
+        .filter_map(|it| it["what"].as_str()?.strip_prefix("#/paths/~1")?.strip_suffix(" is ignored"))
+        .map(|at| at.replace("b/post/requestBody/content/application~1json/schema", "body"))
+        .collect();
+    ignored.sort();
+    let wanted = "a/gett a/parameters/0 a/parameters/1 a/parameters/2 a/parameters/3 a/put/requestBody \
+        body/properties/a/enum body/properties/a/maxLength body/properties/a/maximum body/properties/a/pattern \
+        body/properties/b body/properties/c body/required";
+    assert_eq!(ignored.join(" "), wanted);
+    mine.run(&format!("mine shop 1 --openapi spec.json --max-rounds 1 --url {}", shop_with(&[]).url))
+        .says("and 9 more");
+}
+
+#[test]
+fn a_mistake_in_a_profile_is_refused_or_named() {
+    let mine = Mine::new();
+    for (field, schema, status, said) in [
+        ("limit", "{maximum: 5}", 2, "`limit`, which `GET /tasks` doesn't have"),
+        ("query.limit.most", "{maximum: 5}", 2, "doesn't have"),
+        ("query.limit", "{maximun: 5}", 2, "no rule that can be checked; profile/constraints/0/schema/maximun"),
+        ("query.limit", "{maximum: 5, minimum: few}", 0, "profile/constraints/0/schema/minimum is ignored"),
+    ] {
+        let stated = format!("{{endpoint: GET /tasks, field: {field}, schema: {schema}, source: s}}");
+        mine.write("fixtures/targets/shop.yaml", format!("constraints: [{stated}]"));
+        mine.run("contract shop 1 --openapi shop.yaml").exits(status).says(said);
+    }
+    let statement = "{sql: SELECT <n>, parameters: {n: {items: {maximun: 5}}, m: {}}, source: s}";
+    let sentinel = "{field: limit, value: 0, means: all, source: s}";
+    mine.write("fixtures/targets/shop.yaml", format!("statements: {{s: {statement}}}\nsentinels: [{sentinel}]"));
+    mine.run("contract shop 1").exits(0).says("n/items/maximun is").says("parameters/m is").says("sentinels/0 is");
+}
+
+#[test]
+fn every_rule_under_all_of_counts_and_so_does_each_use_of_a_schema() {
+    let address = json!({"properties": {"zip": {"allOf": [{"minimum": 1}, {"minimum": 5}]}}});
+    let uses = json!({"properties": {"billing": {"$ref": "#/address"}, "shipping": {"$ref": "#/address"}}});
+    let paths = json!({"/a": {"post": {"requestBody": {"content": {"application/json": {"schema": uses}}}}}});
+    let mine = Mine::new();
+    mine.write("spec.json", json!({"openapi": "3.0.0", "paths": paths, "address": address}).to_string());
+    mine.run("contract shop 1 --openapi spec.json").exits(0);
+    let wanted = ["billing/zip minimum 1", "billing/zip minimum 5", "shipping/zip minimum 1", "shipping/zip minimum 5"];
+    assert_eq!(statements(&mine)[..4], wanted.map(|it| format!("POST /a /body/{it}")));
+}

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::planted::ONE_OF_EACH;
 use super::stand_in::{path_and_query, reply, stand_in};
-use super::{Mine, read_json, shop_with};
+use super::{Mine, pause, read_json, shop_with};
 
 const MODEL: &str = "results/intelligence/shop/threat_model.json";
 
@@ -98,4 +98,16 @@ fn history_marks_what_is_reported_and_silences_what_is_by_design() {
     );
     mine.write("export.json", "[1, 2]");
     mine.run("intel shop --from export.json").exits(2).says("holds no issue");
+}
+
+#[test]
+fn history_that_an_interruption_cut_short_is_not_cached() {
+    let (mut pause, stopper) = pause();
+    let github = stand_in(move |_| {
+        pause.once();
+        Some(reply(200, json!([issue(1, "Crash", "bug")])))
+    });
+    let mine = Mine::new().with_github(&github);
+    assert_eq!(stopper.stop(&mine, "intel shop --repo a/b", "INT"), Some(130));
+    assert!(!mine.exists(MODEL));
 }

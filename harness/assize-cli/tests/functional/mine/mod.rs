@@ -1,5 +1,6 @@
 //! Defect mining, through the binary, against servers that the tests start.
 
+mod cleaning;
 mod contracts;
 mod intel;
 mod models;
@@ -9,18 +10,20 @@ mod resuming;
 mod safety;
 mod shop;
 mod stand_in;
+mod verdicts;
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, mpsc};
 
 use serde_json::{Value, json};
 
 use self::shop::{Fault, Shop};
 use self::stand_in::{reply, stand_in};
-use crate::support::{Outcome, Project, Server};
+use crate::support::{Outcome, Project, Server, signal};
 
 /// A project in which to mine. Its GitHub is a stand-in that knows no repository.
 struct Mine(Project);
@@ -47,6 +50,44 @@ fn serve(shop: Shop) -> (Server, Arc<Mutex<Shop>>) {
 fn shop_with(faults: &[Fault]) -> Server {
     serve(Shop::with(faults)).0
 }
+
+/// Holds a stand-in at one request, until the command that waits for the answer has been stopped.
+struct Pause(Option<(mpsc::Sender<()>, mpsc::Receiver<()>)>);
+struct Stopper(mpsc::Receiver<()>, mpsc::Sender<()>);
+
+fn pause() -> (Pause, Stopper) {
+    let ((reached, waits), (releases, released)) = (mpsc::channel(), mpsc::channel());
+    (Pause(Some((reached, released))), Stopper(waits, releases))
+}
+
+impl Pause {
+    /// Whether this was the time.
+    fn once(&mut self) -> bool {
+        let Some((reached, released)) = self.0.take() else { return false };
+        reached.send(()).unwrap();
+        released.recv().unwrap();
+        true
+    }
+}
+
+impl Stopper {
+    /// Sends a signal once the pause is reached, and gives the exit status.
+    fn stop(self, mine: &Mine, line: &str, name: &str) -> Option<i32> {
+        let mut command = mine.command(&line.split_whitespace().collect::<Vec<_>>());
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        self.0.recv_timeout(std::time::Duration::from_secs(120)).expect("the pause is reached");
+        signal(child.id(), name);
+        let mut said = BufReader::new(child.stderr.take().unwrap()).lines();
+        assert!(name == "KILL" || said.any(|line| line.unwrap().contains("interrupted")));
+        self.1.send(()).unwrap();
+        child.wait().unwrap().code()
+    }
+}
+
+/// A spec with just the shop's tasks, and no limits on them.
+const TASKS: &str = "{openapi: 3.1.0, servers: [{url: /v1}], paths: {
+    /tasks: {post: {requestBody: {content: {application/json: {schema: {type: object, required: [title]}}}}}},
+    '/tasks/{id}': {get: {}, delete: {}}}}";
 
 impl Mine {
     fn new() -> Self {
@@ -90,6 +131,13 @@ impl Mine {
 
     fn defects(&self) -> Vec<Value> {
         self.result("defects.json")["defects"].as_array().unwrap().clone()
+    }
+
+    /// The items of a note in the report, or `null`.
+    fn note(&self, about: &str) -> String {
+        let listed = self.result("defects.json");
+        let note = listed["notes"].as_array().unwrap().iter().find(|note| note["about"] == about);
+        note.unwrap_or(&Value::Null)["items"].to_string()
     }
 
     /// Each defect as `TYPE METHOD PATH`, sorted.

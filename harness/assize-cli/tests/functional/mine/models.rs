@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::shop::Fault;
 use super::stand_in::{reply, stand_in};
-use super::{Mine, read_json, shop_with};
+use super::{Mine, pause, read_json, shop_with};
 
 /// `script` gets the whole prompt, and gives the reply.
 fn with_model(mine: Mine, script: impl Fn(&str) -> Value + Send + 'static) -> Mine {
@@ -48,7 +48,11 @@ fn a_model_adds_what_only_prose_says_and_nothing_that_it_made_up() {
                 proposal("elsewhere", cited, "GET /admin", long.clone()),
                 proposal("as in Qdrant", cited, "GET /tasks", long),
             ]}),
-            () if prompt.contains("orders of operations") => json!({"probes": []}),
+            () if prompt.contains("orders of operations") => {
+                json!({"probes": [{"about": "odd", "constraint": cited, "steps": [
+                    {"endpoint": "GET /tasks", "input": "{}", "expect": "accepted", "select": "$[?(@.a)]", "equals": "1"},
+                ]}]})
+            }
             () if prompt.contains("maintainer's advocate") => json!({"reason": "It says so.", "vote": "verified"}),
             () if prompt.contains("believe the record") => json!({"reason": "It shows.", "vote": "strong"}),
             () if prompt.contains("don't inflate") => {
@@ -68,9 +72,12 @@ fn a_model_adds_what_only_prose_says_and_nothing_that_it_made_up() {
         "{defect:#}"
     );
     let fallbacks = mine.result("pipeline_state.json")["fallbacks"].to_string();
-    for reason in
-        ["its quote isn't in the page", "a field that the endpoint doesn't have", "semantic_prober proposed no probes"]
-    {
+    for reason in [
+        "its quote isn't in the page",
+        "a field that the endpoint doesn't have",
+        "semantic_prober proposed no probes",
+        "is no selector",
+    ] {
         assert!(fallbacks.contains(reason), "{fallbacks}");
     }
     let review = mine.result("debate_logs/stage1-round-1.json");
@@ -96,4 +103,17 @@ fn a_model_sorts_the_history() {
     mine.write("export.json", json!({"issues": [{"number": 1, "title": "Two writers, one survivor"}]}).to_string());
     mine.run("intel shop --from export.json").exits(0);
     assert_eq!(read_json(&mine.path("results/intelligence/shop/threat_model.json"))["shapes"][0]["name"], "race");
+}
+
+#[test]
+fn a_contract_whose_pages_an_interruption_left_unread_is_not_cached() {
+    let (mut pause, stopper) = pause();
+    let pages = stand_in(move |_| {
+        pause.once();
+        Some(reply(200, json!("A page.")))
+    });
+    let mine = with_model(Mine::new(), |_| json!({"constraints": []}));
+    let line = format!("contract shop 1 --openapi shop.yaml --docs {}", pages.url);
+    assert_eq!(stopper.stop(&mine, &line, "INT"), Some(130));
+    assert!(!mine.exists("results/mine/shop/1/structured_contract.json"));
 }

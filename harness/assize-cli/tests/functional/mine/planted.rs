@@ -44,6 +44,7 @@ fn a_mended_server_gives_none_and_is_left_as_it_was() {
     let listed = mine.result("defects.json");
     assert!(listed["rejected"].to_string().contains("didn't happen again"), "{listed:#}");
     assert_eq!(listed["notes"][0]["about"], "Not implemented");
+    mine.run("clean --list").exits(0).never_says("DELETE");
     assert!(mine.result("coverage.json")["coverage"].as_f64() > Some(0.85));
     assert!(mine.result("pipeline_state.json")["fallbacks"].to_string().contains("no repository is known"));
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::planted::ONE_OF_EACH;
 use super::shop::Fault;
+use super::stand_in::{reply, stand_in};
 use super::{Mine, read_json, shop_with};
 
 /// PATH, after the folder that a variable names.
@@ -152,4 +153,30 @@ fn scripts_tell_a_faulty_server_from_a_mended_one() {
         assert_eq!(mine.run_script(&defect, &shop_with(&faults).url), Some(1), "{}", defect["title"]);
         assert_eq!(mine.run_script(&defect, &shop_with(&[]).url), Some(0), "{}", defect["title"]);
     }
+}
+
+#[test]
+#[ignore = "needs curl and jq"]
+fn a_script_that_is_not_let_in_gives_no_verdict() {
+    let (mine, server) = (Mine::new().with("SHOP_KEY", "0123456789"), shop_with(&ONE_OF_EACH[..1]));
+    mine.mine_shop(&server, "--max-rounds 1").exits(1);
+    for status in [302, 401, 403, 429] {
+        let locked = stand_in(move |_| Some(reply(status, Value::Null)));
+        assert_eq!(mine.run_script(&mine.defects()[0], &locked.url), Some(2), "{status}");
+    }
+    mine.mine_shop(&server, "--max-rounds 1 --header-env X-Key=SHOP_KEY").exits(1);
+    assert_eq!(mine.run_script(&mine.defects()[0], &server.url), Some(2), "the script doesn't get the variable");
+}
+
+#[test]
+#[ignore = "needs a PostgreSQL of the tests' own at ASSIZE_TEST_POSTGRES_URL"]
+fn an_internal_error_is_no_refusal() {
+    let url = std::env::var("ASSIZE_TEST_POSTGRES_URL").expect("ASSIZE_TEST_POSTGRES_URL");
+    let sql = "DO $$ BEGIN IF <n> > 100 THEN RAISE 'n is out of range' USING ERRCODE = 'XX000'; END IF; END $$";
+    let statement =
+        serde_json::json!({"sql": sql, "parameters": {"n": {"type": "integer", "maximum": 100}}, "source": "s"});
+    let mine = Mine::new();
+    mine.write("fixtures/targets/small.yaml", format!("statements: {{narrow: {statement}}}"));
+    mine.run(&format!("mine small 1 --url {url}")).exits(1).says("101 gets an internal error");
+    assert_eq!(mine.found(), ["2 SQL narrow"]);
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::planted::{ONE_OF_EACH, THE_FOUR};
 use super::shop::Shop;
 use super::stand_in::{reply, stand_in};
-use super::{Mine, read_json, serve, shop_with};
+use super::{Mine, TASKS, pause, read_json, serve, shop_with};
 use crate::support::{files_under, signal, wait_until};
 
 const PHASES: [&str; 10] =
@@ -113,8 +113,8 @@ fn a_stored_run_still_resumes_and_a_newer_one_is_left_alone() {
     mine.mine_shop(&server, "").exits(2).says("has format 2");
     assert_eq!(fs::read_to_string(mine.path(&format!("{run}/pipeline_state.json"))).unwrap(), newer);
 
-    mine.write(&format!("{run}/pipeline_state.json"), stored);
-    mine.mine_shop(&server, "").exits(1).says("Continuing");
+    mine.write(&format!("{run}/pipeline_state.json"), stored.replace("http://127.0.0.1:18413", &server.url));
+    mine.run("resume 20260101T000000000Z").exits(1).says("Continuing");
     assert_eq!(mine.found(), ["1 GET /v1/tasks"]);
 }
 
@@ -130,4 +130,32 @@ fn an_interrupted_run_cleans_up_and_can_be_continued() {
     assert!(shop.lock().unwrap().is_empty());
     mine.run(&format!("resume {}", mine.last_run().file_name().unwrap().display())).exits(1);
     assert_eq!(mine.found(), THE_FOUR[..1]);
+}
+
+#[test]
+fn only_a_run_of_the_same_server_and_contract_is_continued() {
+    let (mine, (mut pause, stopper), mut shop) = (Mine::new(), pause(), Shop::default());
+    let server = stand_in(move |request| {
+        if request.method == "POST" {
+            pause.once();
+        }
+        shop.answer(request)
+    });
+    mine.write("shop.yaml", TASKS);
+    mine.write("copy.yaml", TASKS);
+    let line = format!("mine shop 1 --url {} --openapi shop.yaml --max-rounds 1", server.url);
+    assert_eq!(stopper.stop(&mine, &line, "INT"), Some(130));
+    for (other, why) in [
+        (line.replace(&server.url, &shop_with(&[]).url), "another --url"),
+        (line.replace("shop.yaml", "copy.yaml"), "another --openapi"),
+        (format!("{line} --docs copy.yaml"), "other --docs"),
+        (format!("{line} --contract true"), "--contract true"),
+        (format!("{line} --intel true"), "--intel true"),
+    ] {
+        mine.run(&other).says(why).never_says("Continuing");
+    }
+    mine.write("shop.yaml", TASKS.replace("get: {}, ", ""));
+    mine.run(&line).says("have changed").never_says("Continuing");
+    mine.write("shop.yaml", TASKS);
+    mine.run(&line).exits(0).says("Continuing");
 }

@@ -33,14 +33,14 @@ fn nothing_in_a_spec_or_an_answer_sends_a_probe_elsewhere() {
         _ => Some(reply(200, json!({}))),
     });
     let hook = json!({"type": "string", "example": format!("{}/hook", elsewhere.url)});
-    let texts = json!({"type": "string", "enum": ["${env.PRIVATE}", "⟦base⟧ ${read('shop.yaml')}"]});
+    let texts = json!({"type": "string", "enum": ["${env.PRIVATE}", "$${env.PRIVATE}", "⟦base⟧ ${read('shop.yaml')}"]});
     let body = json!({"content": {"application/json": {"schema": {"required": ["hook", "${env.PRIVATE}"], "properties": {
         "hook": hook, "${env.PRIVATE}": texts, "other": {"$ref": format!("{}/schema.json", elsewhere.url)},
     }}}}});
     let host_header = json!({"name": "Host", "in": "header", "required": true, "example": host});
     let spec = json!({"openapi": "3.0.0", "servers": [{"url": elsewhere.url}], "paths": {
         format!("@{host}/a"): {"get": {}}, format!("//{host}/b"): {"get": {}}, "/../c": {"get": {}}, "/moved": {"get": {}},
-        "/reset": {"post": {}}, "/things": {"delete": {}, "post": {"requestBody": body, "parameters": [host_header]}},
+        "/⟬env.PRIVATE}": {"get": {}}, "/reset": {"post": {}}, "/things": {"delete": {}, "post": {"requestBody": body, "parameters": [host_header]}},
     }});
     let mine = Mine::new().with("PRIVATE", "not-for-the-server").with("EVAL_MINE__MIN_SOURCES", "0");
     mine.write("shop.yaml", spec.to_string());
@@ -77,4 +77,41 @@ fn credentials_are_sent_and_never_stored_and_answers_stay_text() {
     assert!(!(mine.everything_in("results") + &ran.text).contains("s3cr3t"));
     let page = fs::read_to_string(mine.last_run().join("report.html")).unwrap();
     assert!(page.contains("&lt;script&gt;") && !page.contains("<script"));
+}
+
+#[test]
+fn no_write_goes_to_what_could_be_the_users() {
+    let id = |schema| json!([{"name": "id", "in": "path", "schema": schema}]);
+    let theirs = "11111111-1111-4111-8111-111111111111";
+    let spec = json!({"openapi": "3.0.0", "paths": {
+        "/small/{id}": {"delete": {"parameters": id(json!({"type": "integer", "maximum": 99, "example": 7}))}},
+        "/files/{id}": {"delete": {"parameters": id(json!({"type": "string", "format": "uuid", "example": theirs}))}},
+        "/buckets/{id}": {"parameters": id(json!({"type": "string", "minLength": 2, "example": "production"})), "put": {}, "delete": {}},
+        "/tenants/{tenant}/items": {"delete": {}}, "/tenants/{tenant}/reset": {"post": {}},
+        "/shutdown": {"get": {}}, "/restart/{how}": {"post": {}}, "/exit-codes": {"get": {}},
+    }});
+    let (mine, server) = (Mine::new(), stand_in(|_| Some(reply(200, json!({})))));
+    mine.write("shop.yaml", spec.to_string());
+    mine.write("fixtures/targets/shop.yaml", "values: {tenant: main}");
+    mine.mine_shop(&server, "--max-rounds 1");
+    let sent: String = server.requests().iter().map(|it| format!("{} {}\n", it.method, it.path)).collect();
+    for never in ["/small/", theirs, "production", "/buckets/aa\n", "/tenants/", "/shutdown", "/restart"] {
+        assert!(!sent.contains(never), "{never} in {sent}");
+    }
+    assert!(["DELETE /files/", "PUT /buckets/n", "GET /exit-codes"].iter().all(|it| sent.contains(it)), "{sent}");
+    assert!(mine.note("No working request was found").contains("could name something of yours"));
+}
+
+#[test]
+fn a_secret_in_an_address_is_never_stored_or_shown() {
+    let elsewhere = stand_in(|_| Some(reply(404, json!({}))));
+    let signed = format!("{}/spec?signature=s3cr3t", elsewhere.url);
+    let moved = stand_in(move |_| Some(reply(307, json!({})).with("location", &signed)));
+    let address = format!("{}/page?apikey=s3cr3t", moved.url.replace("//", "//me:s3cr3t@"));
+    let mine = Mine::new();
+    mine.write("shop.yaml", super::TASKS);
+    mine.mine_shop(&shop_with(&[]), &format!("--docs {address} --max-rounds 1")).never_says("s3cr3t");
+    let stored = mine.everything_in("results");
+    assert!(stored.contains("/page was not analysed") && !stored.contains("s3cr3t"));
+    mine.run(&format!("contract other 1 --openapi {address}")).exits(2).says("redirects").never_says("s3cr3t");
 }

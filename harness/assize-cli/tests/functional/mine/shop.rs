@@ -77,6 +77,10 @@ impl Shop {
         self.tasks.is_empty() && self.shelves.is_empty()
     }
 
+    pub fn tasks(&self) -> usize {
+        self.tasks.len()
+    }
+
     fn has(&self, fault: Fault) -> bool {
         self.faults.contains(&fault)
     }
