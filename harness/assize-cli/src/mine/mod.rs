@@ -4,61 +4,53 @@
 //! spec, profile, pages -> contract -> survey -> [generate -> review -> execute -> classify -> judge] -> report -> gate
 //! ```
 //!
-//! `pipeline` runs these phases. A probe is data (`probe`), written by a strategy (`generate`, through `draft`), and
-//! becomes an ordinary case (`case`) for the engine (`runner`). No code here knows a target: that is `targets.yaml`.
+//! `pipeline` runs these phases, on what `prepare` has made or found cached, and keeps its place in `state`.
+//!
+//! | folder | job |
+//! |---|---|
+//! | `contract` | What the target promises. No code knows a target: that is `contract/targets.yaml`. |
+//! | `intel` | What its history says about where it breaks. |
+//! | `probe` | A probe as data: drafting it, reviewing it, and writing it as an ordinary case. |
+//! | `execute` | Running probes on the engine, keeping the server alive, and recording what each shows. |
+//! | `survey` | Finding a request that each endpoint accepts. |
+//! | `generate` | The strategies that think of probes. |
+//! | `triage` | Merging, replaying and judging findings. |
+//! | `report` | What a run leaves to read, and the gate. |
 
 mod args;
-mod case;
-mod classify;
 mod contract;
-mod diagnostics;
 mod documents;
-mod draft;
 mod dry_run;
-mod evidence;
 mod execute;
-mod gate;
 mod generate;
 mod host;
 mod input;
 mod intel;
-mod judges;
-mod merge;
 mod pipeline;
 mod prepare;
 mod probe;
-mod profile;
 mod report;
-mod review;
-mod runner;
-mod sample;
 mod selector;
-mod server;
-mod shrink;
 mod state;
-mod store;
 mod survey;
+mod triage;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use assize::internal::text::count;
+use assize::internal::text::{count, sha256};
 use assize::internal::{Exit, Project, runtime, warn};
 
 pub use self::args::{ContractArgs, IntelArgs, MineArgs, ResumeArgs};
+use self::contract::profile::Profile;
+use self::execute::ledger::Ledger;
+use self::execute::server::{self, Process, Server};
 use self::host::{Host, Interrupted};
-use self::judges::word;
-use self::prepare::Reuse;
-use self::profile::Profile;
-use self::runner::Server;
-use self::server::Process;
-use self::state::{Held, Options, Phase, State};
+use self::input::word;
+use self::state::{OpenRun, Options, Phase, Reuse, State};
 use crate::context::Context;
 use crate::say;
-
-const MAX_ISSUES: usize = 500;
-const MAX_COMMITS: usize = 200;
 
 /// Runs one of this module's commands.
 pub fn run<A>(context: &Context, args: A, command: impl AsyncFnOnce(Arc<Project>, A) -> Result<Exit>) -> Result<Exit> {
@@ -141,15 +133,8 @@ pub async fn mine(project: Arc<Project>, args: MineArgs) -> Result<Exit> {
         return session.close(result).await;
     }
     let parent = prepare::version_folder(&project, &options);
-    let mut unfinished = None;
-    for folder in state::find_runs(&parent).iter().rev().filter(|_| !args.new) {
-        let run = Held::open(folder).context("can't continue an earlier run; --new starts another")?;
-        unfinished = run.filter(|run| run.state.phase != Phase::Done && run.state.options.seed == options.seed);
-        if unfinished.is_some() {
-            break;
-        }
-    }
     ensure_mineable(&project, &options, url)?;
+    let unfinished = if args.new { None } else { run_to_continue(&project, &parent, &options)? };
     let run = match unfinished {
         Some(mut run) => {
             run.state.options = options;
@@ -159,10 +144,29 @@ pub async fn mine(project: Arc<Project>, args: MineArgs) -> Result<Exit> {
         None => {
             let registry = pipeline::registry_path(&project);
             documents::ensure_not_newer(&registry)?;
-            Held::create(&parent, options, documents::read(&registry).unwrap_or_default())?
+            OpenRun::create(&parent, options, documents::read(&registry).unwrap_or_default())?
         }
     };
     drive(project, run, url).await
+}
+
+/// The latest unfinished run that is of the same server, and of the same contract.
+fn run_to_continue(project: &Project, parent: &Path, options: &Options) -> Result<Option<OpenRun>> {
+    let profile = Profile::find(&project.root, &options.target, &options.version)?;
+    let mut passed_over = None;
+    for folder in state::find_runs(parent).iter().rev() {
+        let run = OpenRun::open(folder).context("can't continue an earlier run; --new starts another")?;
+        let Some(run) = run.filter(|run| run.state.phase != Phase::Done) else { continue };
+        let why = match options.conflict(&run.state.options) {
+            None if !prepare::is_outdated(&run, options, &profile)? => return Ok(Some(run)),
+            why => why.unwrap_or("its spec, profile or pages have changed"),
+        };
+        passed_over.get_or_insert((run.state.id, why));
+    }
+    if let Some((id, why)) = passed_over {
+        eprintln!("Starting a new run. {id} is unfinished, but {why}: `assize resume {id}` continues it");
+    }
+    Ok(None)
 }
 
 pub async fn resume(project: Arc<Project>, args: ResumeArgs) -> Result<Exit> {
@@ -196,7 +200,7 @@ pub async fn resume(project: Arc<Project>, args: ResumeArgs) -> Result<Exit> {
             if named.is_empty() { "no run has" } else { "several runs have" }
         )
     };
-    let run = Held::open(folder)?.with_context(|| format!("{id} is still running"))?;
+    let run = OpenRun::open(folder)?.with_context(|| format!("{id} is still running"))?;
     ensure!(run.state.phase != Phase::Done, "{id} is finished: see {}/report.html", project.relative(folder));
     let url = run.state.options.url.clone();
     ensure_mineable(&project, &run.state.options, url.as_deref())?;
@@ -225,7 +229,7 @@ fn ensure_mineable(project: &Project, options: &Options, url: Option<&str>) -> R
     Ok(())
 }
 
-async fn drive(project: Arc<Project>, mut run: Held, url: Option<&str>) -> Result<Exit> {
+async fn drive(project: Arc<Project>, mut run: OpenRun, url: Option<&str>) -> Result<Exit> {
     let State { id, phase, round, .. } = run.state.clone();
     if phase != Phase::Intel {
         eprintln!("Continuing {id} in round {round}, at `{}` (`mine --new` starts afresh)", word(phase));
@@ -237,10 +241,15 @@ async fn drive(project: Arc<Project>, mut run: Held, url: Option<&str>) -> Resul
         }
         Err(error) => Err(error),
     };
-    // A run that couldn't begin has nothing to continue, and would hold the next one to its contract.
+    // A run that couldn't begin mustn't hold the next one to its contract. It is only kept for what it did to the server.
     if result.is_err() && run.state.phase <= Phase::Survey {
-        let _ = std::fs::remove_dir_all(&run.folder);
-    } else if run.state.phase != Phase::Done {
+        if !Ledger::has_entries(&run.folder) {
+            let _ = std::fs::remove_dir_all(&run.folder);
+            return result;
+        }
+        run.advance(Phase::Contract)?;
+    }
+    if run.state.phase != Phase::Done {
         eprintln!("The run is unfinished: continue it with `assize resume {id}`");
     }
     result
@@ -261,7 +270,7 @@ impl Session {
         let stray_log =
             || std::env::temp_dir().join(format!("assize-server-{}.log", assize::internal::text::random_name(10)));
         let log = folder.map_or_else(stray_log, |folder| folder.join("server.log"));
-        let run = &documents::sha256(log.as_os_str().as_encoded_bytes())[..12];
+        let run = &sha256(log.as_os_str().as_encoded_bytes())[..12];
         let process = profile.start.as_ref().filter(|_| url.is_none()).map(|start| Process::new(start, run, &log));
         let host = Host::new(project, process.is_some())?;
         host.min_sources()?;

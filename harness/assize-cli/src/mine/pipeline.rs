@@ -9,26 +9,27 @@ use assize::internal::text::count;
 use assize::internal::{Exit, Project};
 use serde::{Deserialize, Serialize};
 
-use super::case::Dialect;
-use super::classify::Verdict;
 use super::contract::Contract;
+use super::contract::profile::Profile;
 use super::documents::{self, Fallback};
-use super::draft::Plan;
-use super::evidence::Evidence;
 use super::execute::Executor;
-use super::gate;
+use super::execute::classify::Verdict;
+use super::execute::evidence::Evidence;
+use super::execute::ledger::Ledger;
+use super::execute::runner::{Runner, ServerDown};
+use super::execute::server::Server;
 use super::generate::{self, Chosen, Registry, Steering};
 use super::host::Host;
+use super::input::word;
 use super::intel::{self, ThreatModel};
-use super::judges::{Bench, Ruling, word};
-use super::prepare::{self, Reuse};
-use super::profile::Profile;
-use super::report::Findings;
-use super::review::{self, Review};
-use super::runner::{Runner, Server, ServerDown};
-use super::shrink::{self, Candidate};
-use super::state::{Held, Phase};
-use super::survey::{self, Survey};
+use super::probe::case::Dialect;
+use super::probe::plan::{Plan, Survey};
+use super::probe::review::{self, Review};
+use super::report::{Findings, gate};
+use super::state::{OpenRun, Phase, Reuse};
+use super::triage::judges::{Bench, Rules, Ruling};
+use super::triage::shrink::{self, Candidate};
+use super::{prepare, survey};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Candidates {
@@ -51,13 +52,8 @@ pub fn registry_path(project: &Project) -> PathBuf {
     project.results().join("mine/strategy_registry.json")
 }
 
-/// The spec's base path, unless the user's address already ends in it.
-pub fn prefix<'a>(contract: &'a Contract, base: &str) -> &'a str {
-    if base.ends_with(&contract.base_path) { "" } else { &contract.base_path }
-}
-
 /// Takes a run from its phase to its end.
-pub async fn drive(host: &Host, run: &mut Held, profile: &Profile, server: &mut Server) -> Result<Exit> {
+pub async fn drive(host: &Host, run: &mut OpenRun, profile: &Profile, server: &mut Server) -> Result<Exit> {
     if run.state.phase == Phase::Intel {
         gather_intel(host, run, profile).await?;
         run.advance(Phase::Contract)?;
@@ -65,6 +61,7 @@ pub async fn drive(host: &Host, run: &mut Held, profile: &Profile, server: &mut 
     if run.state.phase == Phase::Contract {
         let obtained = prepare::contract(host, &run.state.options, profile, server).await?;
         documents::write_text(&run.folder.join(prepare::CONTRACT), &std::fs::read_to_string(&obtained.path)?)?;
+        prepare::mention_fallbacks(host, &obtained);
         run.state.contract_edited = obtained.is_edited;
         run.state.fall_back(obtained.fallback.into_iter().chain(obtained.document.fallbacks));
         run.advance(Phase::Survey)?;
@@ -75,14 +72,8 @@ pub async fn drive(host: &Host, run: &mut Held, profile: &Profile, server: &mut 
         .map(|path| documents::read(&path))
         .transpose()?;
     let headers = run.state.options.headers.clone();
-    let dialect = Dialect {
-        contract: &contract,
-        profile,
-        headers: &headers,
-        prefix: prefix(&contract, &server.base),
-        timeout: host.number("mine.timeout"),
-    };
-    let mut runner = Runner { host, dialect, server, note: run.folder.join("open_world.json") };
+    let dialect = Dialect::new(host, &contract, profile, &headers, &server.base);
+    let mut runner = Runner::new(host, dialect, server, Ledger::read(&run.folder)?);
     if run.state.phase < Phase::Report {
         runner.connect().await?;
     }
@@ -94,6 +85,9 @@ pub async fn drive(host: &Host, run: &mut Held, profile: &Profile, server: &mut 
         documents::write(&run.folder.join("survey.json"), &survey)?;
         run.advance(Phase::Generate)?;
     }
+    if run.state.phase < Phase::Report {
+        runner.settle(|_| false).await?;
+    }
     let survey: Survey = documents::read(&run.folder.join("survey.json"))?;
     let evidence = Evidence::open(&run.folder)?;
     let mut rounds =
@@ -104,13 +98,13 @@ pub async fn drive(host: &Host, run: &mut Held, profile: &Profile, server: &mut 
     }
 }
 
-async fn gather_intel(host: &Host, run: &mut Held, profile: &Profile) -> Result<()> {
+async fn gather_intel(host: &Host, run: &mut OpenRun, profile: &Profile) -> Result<()> {
     let options = &run.state.options;
     let origin = intel::Origin {
         repository: None,
         export: None,
-        max_issues: super::MAX_ISSUES,
-        max_commits: super::MAX_COMMITS,
+        max_issues: intel::MAX_ISSUES,
+        max_commits: intel::MAX_COMMITS,
     };
     let obtained = match options.intel {
         Reuse::Off => Err(anyhow::anyhow!("--intel off")),
@@ -131,9 +125,13 @@ async fn gather_intel(host: &Host, run: &mut Held, profile: &Profile) -> Result<
     Ok(())
 }
 
+fn rules<'a>(run: &OpenRun, plan: Plan<'a>, threats: Option<&'a ThreatModel>) -> Rules<'a> {
+    Rules { contract: plan.contract, threats, is_edited: run.state.contract_edited }
+}
+
 struct Rounds<'a> {
     host: &'a Host,
-    run: &'a mut Held,
+    run: &'a mut OpenRun,
     runner: Runner<'a>,
     plan: Plan<'a>,
     threats: Option<ThreatModel>,
@@ -164,7 +162,8 @@ impl Rounds<'_> {
 
     /// The user's server is gone. What was found is reported, and the run stays open where it was.
     async fn halt(&mut self, error: &anyhow::Error) -> Result<Exit> {
-        let candidates = shrink::candidates(None, self.plan, &mut self.evidence, self.run.state.round).await?;
+        let rules = rules(self.run, self.plan, self.threats.as_ref());
+        let candidates = shrink::candidates(None, self.plan, rules, &mut self.evidence, self.run.state.round).await?;
         let rulings = self.hear(candidates).await;
         self.findings(&rulings).write_defects()?;
         self.conclude(&rulings)?;
@@ -213,6 +212,7 @@ impl Rounds<'_> {
         if self.host.has_model() {
             let mut fallbacks = Vec::new();
             let proposed = generate::propose(self.host, self.plan, &handoff.reflection, &mut fallbacks).await;
+            self.host.ensure_not_interrupted()?;
             chosen.probes.extend(proposed.into_iter().filter(|probe| !handoff.tried.contains(&probe.id)));
             self.run.state.fall_back(fallbacks);
         }
@@ -242,18 +242,15 @@ impl Rounds<'_> {
     }
 
     async fn classify(&mut self) -> Result<()> {
+        let rules = rules(self.run, self.plan, self.threats.as_ref());
         let candidates =
-            shrink::candidates(Some(&mut self.runner), self.plan, &mut self.evidence, self.run.state.round).await?;
+            shrink::candidates(Some(&mut self.runner), self.plan, rules, &mut self.evidence, self.run.state.round)
+                .await?;
         documents::write(&self.path("rounds/#/candidates.json"), &Candidates { candidates })
     }
 
     async fn hear(&mut self, candidates: Vec<Candidate>) -> Vec<Ruling> {
-        let bench = Bench {
-            host: self.host,
-            contract: self.plan.contract,
-            threats: self.threats.as_ref(),
-            is_edited: self.run.state.contract_edited,
-        };
+        let bench = Bench { host: self.host, rules: rules(self.run, self.plan, self.threats.as_ref()) };
         let (mut rulings, mut fallbacks) = (Vec::new(), Vec::new());
         for candidate in candidates {
             if let Some(outcome) = self.evidence.outcomes.get(&candidate.evidence) {
@@ -267,6 +264,8 @@ impl Rounds<'_> {
     async fn judge(&mut self) -> Result<Phase> {
         let Candidates { candidates } = documents::read(&self.path("rounds/#/candidates.json"))?;
         let rulings = Rulings { rulings: self.hear(candidates).await };
+        // Or the rules would stand in for judges that were never asked.
+        self.host.ensure_not_interrupted()?;
         documents::write(&self.path("debate_logs/stage2-round-#.json"), &rulings)?;
 
         let chosen: Chosen = documents::read(&self.path("rounds/#/probes.json"))?;
@@ -308,13 +307,20 @@ impl Rounds<'_> {
     }
 
     fn findings<'f>(&'f self, rulings: &'f [Ruling]) -> Findings<'f> {
-        Findings::new(self.run, self.plan, self.runner.dialect, &self.evidence, rulings)
+        Findings::new(self.run, self.plan, self.runner.dialect, &self.evidence, &self.runner.ledger, rulings)
     }
 
     fn conclude(&self, rulings: &[Ruling]) -> Result<Exit> {
         let gate = gate::check(&self.run.folder, self.host.min_sources()?)?;
         let findings = self.findings(rulings);
         findings.write_summaries(&gate)?;
+        let leftovers = self.runner.ledger.incidents.leftovers.len();
+        if leftovers > 0 {
+            self.host.warn(&format!(
+                "{} couldn't be deleted from the server: the report lists them",
+                count(leftovers, "thing")
+            ));
+        }
         findings.print(&gate, &self.host.project.relative(&self.run.folder));
         Ok(match (gate.passed, findings.defects.is_empty()) {
             (false, _) => Exit::Refused,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::documents::{self, Fallback};
 use super::generate::Registry;
-use super::prepare::Reuse;
+use super::host;
 
 pub const FILE: &str = "pipeline_state.json";
 const STALEMATE: usize = 5;
@@ -21,8 +21,9 @@ pub struct Options {
     pub target: String,
     pub version: String,
     pub url: Option<String>,
-    #[serde(serialize_with = "without_password")]
+    #[serde(serialize_with = "without_secrets")]
     pub openapi: Option<String>,
+    #[serde(serialize_with = "each_without_secrets")]
     pub docs: Vec<String>,
     /// Each header, and the variable that holds its value.
     pub headers: BTreeMap<String, String>,
@@ -33,6 +34,21 @@ pub struct Options {
     pub seed: u64,
     pub intel: Reuse,
     pub contract: Reuse,
+}
+
+/// Whether a cached document is made again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Reuse {
+    /// Use the cached one if it is valid and fresh, else make it
+    #[default]
+    Auto,
+    /// Make it again
+    True,
+    /// Use the cached one, even if stale; an error if there is none
+    False,
+    /// Do without (intel only)
+    Off,
 }
 
 /// The phase that is to run next.
@@ -81,10 +97,29 @@ pub struct State {
 
 /// A run that this process holds.
 #[derive(Debug)]
-pub struct Held {
+pub struct OpenRun {
     pub folder: PathBuf,
     pub state: State,
     _lock: File,
+}
+
+impl Options {
+    /// Why a run that began with `earlier` is not the one that these ask for.
+    pub fn conflict(&self, earlier: &Self) -> Option<&'static str> {
+        let same = |one: &[String], other: &[String]| {
+            let stored = |address: &String| host::without_secrets(address).trim_end_matches('/').to_owned();
+            one.iter().map(stored).eq(other.iter().map(stored))
+        };
+        let conflicts = [
+            (!same(self.url.as_slice(), earlier.url.as_slice()), "it has another --url"),
+            (!same(self.openapi.as_slice(), earlier.openapi.as_slice()), "it has another --openapi"),
+            (!same(&self.docs, &earlier.docs), "it has other --docs"),
+            (self.seed != earlier.seed, "it has another --seed"),
+            (self.contract == Reuse::True, "--contract true asks for a new contract"),
+            (self.intel == Reuse::True, "--intel true asks for a new threat model"),
+        ];
+        conflicts.into_iter().find_map(|(differs, why)| differs.then_some(why))
+    }
 }
 
 impl State {
@@ -125,7 +160,7 @@ impl End {
     }
 }
 
-impl Held {
+impl OpenRun {
     pub fn create(parent: &Path, options: Options, registry: Registry) -> Result<Self> {
         let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ").to_string().replace('.', "");
         let folder = parent.join(&time);
@@ -143,9 +178,9 @@ impl Held {
             contract_edited: false,
             registry,
         };
-        let held = Self { _lock: lock(&folder)?.context("a new run is locked")?, folder, state };
-        held.save()?;
-        Ok(held)
+        let run = Self { _lock: lock(&folder)?.context("a new run is locked")?, folder, state };
+        run.save()?;
+        Ok(run)
     }
 
     /// `None` while another process is at it.
@@ -164,8 +199,12 @@ impl Held {
     }
 }
 
-fn without_password<S: serde::Serializer>(address: &Option<String>, to: S) -> Result<S::Ok, S::Error> {
-    address.as_deref().map(super::server::without_password).serialize(to)
+fn without_secrets<S: serde::Serializer>(address: &Option<String>, to: S) -> Result<S::Ok, S::Error> {
+    address.as_deref().map(host::without_secrets).serialize(to)
+}
+
+fn each_without_secrets<S: serde::Serializer>(addresses: &[String], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(addresses.iter().map(|address| host::without_secrets(address)))
 }
 
 fn lock(folder: &Path) -> Result<Option<File>> {

@@ -1,30 +1,35 @@
 //! The structured contract: a target's endpoints, and every constraint on them with its source.
 
 mod build;
+mod flaws;
 mod infer;
 mod openapi;
 mod pages;
+pub mod profile;
 mod resources;
 mod rule;
+pub mod sample;
 mod schema;
 mod sites;
+pub mod store;
 
 use std::collections::BTreeMap;
 
+use assize::internal::text::sha256;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::build::build;
 pub use self::openapi::is_plain_path;
 pub use self::pages::read_pages;
+use self::profile::Sentinel;
 pub use self::resources::{LIMITS, Resource, path_shape};
 pub use self::rule::{Kind, Rule, Type};
 pub use self::schema::{Definitions, Schema, typical};
 pub use self::sites::{MAP_KEY, Site};
+use self::store::Store;
 use super::documents::Fallback;
-use super::profile::Sentinel;
-use super::store::Store;
-use super::{documents, input};
+use super::input;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Contract {
@@ -111,7 +116,7 @@ pub enum Origin {
 
 impl Constraint {
     pub fn new(endpoint: &str, field: &str, rule: Rule, source: Source) -> Self {
-        let hash = documents::sha256(format!("{endpoint} {field} {rule:?}").as_bytes());
+        let hash = sha256(format!("{endpoint} {field} {rule:?}").as_bytes());
         let id = format!("{}-{}", rule.name().replace('_', "-"), &hash[..10]);
         Self { id, kind: rule.kind(), endpoint: endpoint.to_owned(), field: field.to_owned(), rule, source }
     }
@@ -140,7 +145,7 @@ impl Endpoint {
         self.path.trim_end_matches('/').ends_with('}')
     }
 
-    /// A guess from its method and names. A wrong one costs time, since every suspicion is repeated on fresh state.
+    /// A guess from its method and names. What passes for a read is retried, and is sent ids that aren't ours.
     pub fn only_reads(&self) -> bool {
         const READS: [&str; 13] = [
             "get", "search", "query", "count", "list", "describe", "scroll", "fetch", "has", "exists", "read",
@@ -187,6 +192,10 @@ impl Contract {
         self.constraints.iter().find(|constraint| constraint.id == id)
     }
 
+    pub fn requires(&self, endpoint: &str, field: &str) -> bool {
+        self.constraints.iter().any(|it| it.rule == Rule::Required && it.endpoint == endpoint && it.field == field)
+    }
+
     /// The fields in one place of an endpoint's input, or at the top of its body.
     pub fn fields(&self, endpoint: &Endpoint, place: &str) -> BTreeMap<String, Schema> {
         endpoint.input.properties.get(place).map(|it| self.definitions.main_shape(it).properties).unwrap_or_default()
@@ -201,6 +210,18 @@ impl Contract {
             }
         }
         sites
+    }
+
+    /// A field that the spec doesn't list can only be inside an object that it leaves open.
+    fn has_field(&self, endpoint: &Endpoint, field: &str) -> bool {
+        self.sites(endpoint).iter().any(|site| {
+            let is_open = || {
+                let shape = self.definitions.main_shape(&site.schema);
+                let is_unlisted = |kind| kind == Type::Object || kind == Type::Array && shape.items.is_none();
+                (shape.properties.is_empty() || shape.values.is_some()) && shape.main_type().is_none_or(is_unlisted)
+            };
+            site.pointer == field || field.starts_with(&format!("{}/", site.pointer)) && is_open()
+        })
     }
 
     fn beyond_the_spec(&self, endpoint: &Endpoint) -> impl Iterator<Item = &Constraint> {

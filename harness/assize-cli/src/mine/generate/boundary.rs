@@ -7,10 +7,11 @@ use serde_json::Value;
 
 use super::values::Field;
 use super::{Idea, lifecycle, probe};
-use crate::mine::contract::{Constraint, Encoding, Endpoint, Kind, Rule, Site, typical};
-use crate::mine::draft::{Draft, Plan, SEEDED, can_be_addressed};
-use crate::mine::probe::{Expect, Part, Probe};
-use crate::mine::{diagnostics, input, sample};
+use crate::mine::contract::{Constraint, Encoding, Endpoint, Kind, Rule, Site, sample, typical};
+use crate::mine::input;
+use crate::mine::probe::draft::{Draft, SEEDED, can_be_addressed};
+use crate::mine::probe::plan::Plan;
+use crate::mine::probe::{Expect, Part, Probe, diagnostics};
 
 const MAX_USES: usize = 6;
 
@@ -24,7 +25,7 @@ struct Target<'a> {
     control: Value,
 }
 
-pub fn ideas(plan: Plan) -> Vec<Idea> {
+pub(super) fn ideas(plan: Plan) -> Vec<Idea> {
     let mut by_field: HashMap<(&str, &str), Vec<&Constraint>> = HashMap::new();
     for constraint in plan.contract.constraints.iter().filter(|constraint| constraint.kind != Kind::State) {
         by_field.entry((&constraint.endpoint, &constraint.field)).or_default().push(constraint);
@@ -104,16 +105,8 @@ impl<'a> Target<'a> {
     fn can_send(&self, value: &Value) -> bool {
         let place = input::place(&self.site.pointer);
         let is_text = place != "body" || self.endpoint.encoding == Encoding::Form;
-        let is_ours = self.plan.created_by(&self.endpoint.key()).is_some()
-            && self.plan.needs(&self.control["path"][input::leaf(&self.site.pointer)]).is_empty();
         match place {
-            // A write to id 0 or 1 could hit something of the user's.
-            "path" => {
-                can_be_addressed(value)
-                    && (self.endpoint.only_reads()
-                        || is_ours
-                        || input::plain(value).len() >= input::TYPICAL_NAME.len() && value.is_string())
-            }
+            "path" => can_be_addressed(value) && (self.endpoint.only_reads() || self.is_safe_to_write_to(value)),
             _ if is_text && (value.is_null() || value.is_object()) => false,
             "header" => input::plain(value).chars().all(|letter| letter.is_ascii_graphic() || "⟦⟧".contains(letter)),
 
@@ -127,6 +120,27 @@ impl<'a> Target<'a> {
             _ if self.endpoint.encoding == Encoding::Sql => !value.is_null() && !value.is_f64() && !value.is_object(),
             _ => self.site.pointer != "/body" || !value.is_null(),
         }
+    }
+
+    /// In a path, id 1, a short name or anything that the spec names could be something of the user's.
+    fn is_safe_to_write_to(&self, value: &Value) -> bool {
+        let (plan, pointer, name) = (self.plan, &self.site.pointer, input::leaf(&self.site.pointer));
+        let is_ours = |name: &String| !plan.needs(&self.control["path"][name]).is_empty();
+        let is_below_ours = self.endpoint.path_parameters().iter().take_while(|it| **it != name).any(is_ours);
+        if is_below_ours || !input::variables(value).is_empty() || self.control.pointer(pointer) == Some(value) {
+            return true;
+        }
+        let is_listed =
+            |it: &&Constraint| matches!(&it.rule, Rule::Enum(all) | Rule::Excludes(all) if all.contains(value));
+        let is_stated = plan.contract.definitions.main_shape(&self.site.schema).examples.contains(value)
+            || self.constraints.iter().any(is_listed)
+            || plan.contract.sentinel(pointer, value).is_some();
+        let is_odd = value.as_str().is_some_and(|text| text.len() >= input::TYPICAL_NAME.len());
+        // A PUT replaces what has that name, and its undo deletes it.
+        let only_adds = plan.created_by(&self.endpoint.key()).is_some()
+            && !is_ours(&name)
+            && (self.endpoint.method == "POST" || self.broken_by(Some(value)).is_some());
+        !is_stated && (is_odd || only_adds)
     }
 
     fn broken_by(&self, value: Option<&Value>) -> Option<&'a Constraint> {
@@ -179,8 +193,7 @@ impl<'a> Target<'a> {
                 let sent = draft.steps[subject].call.input.clone();
                 lifecycle::read_back_field(&mut draft, plan, resource, self.endpoint, pointer, &sent);
                 if is_setting && !value.is_null() {
-                    let is_dimension =
-                        input::is_named(&input::leaf(pointer), &["dimension", "dimensions", "dim", "size"]);
+                    let is_dimension = sample::may_be_dimension(&input::leaf(pointer));
                     let dimension = value.as_u64().filter(|size| is_dimension && (1..=4096).contains(size));
                     use_resource(&mut draft, plan, resource, dimension.map(|size| size as usize));
                 }
@@ -228,7 +241,7 @@ pub fn use_resource(draft: &mut Draft, plan: Plan, resource: usize, dimension: O
 }
 
 /// Changes the subject of an earlier probe, and uses the resource afterwards.
-pub fn follow_up<'a>(plan: Plan<'a>, strategy: &'static str, earlier: &[&Probe]) -> Option<Idea<'a>> {
+pub(super) fn follow_up<'a>(plan: Plan<'a>, strategy: &'static str, earlier: &[&Probe]) -> Option<Idea<'a>> {
     let (first, last) = ((*earlier.first()?).clone(), earlier.last()?);
     let resource = plan.configured_by(&first.endpoint)?;
     let changes: Vec<(String, Value)> =

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::mine::contract::sample::{self, MAX_SIZE, number};
 use crate::mine::contract::{Definitions, Rule, Schema, Type};
-use crate::mine::sample::{self, MAX_SIZE, number};
 
 const MAX_MEMBERS: usize = 12;
 const LONG: usize = 1000;
@@ -68,7 +68,8 @@ impl Field<'_> {
     }
 
     fn list(&self, length: usize) -> Option<Value> {
-        self.usual.get(0).map(|item| sample::list_of(item, length))
+        let item = self.usual.get(0).filter(|item| sample::bytes(item) * length <= sample::MAX_BYTES)?;
+        Some(sample::list_of(item, length))
     }
 
     fn limits(&self) -> Vec<Value> {

@@ -3,15 +3,16 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::classify::{Finding, Symptom};
-use super::contract::{Constraint, Contract, Origin, Rule};
-use super::documents::Fallback;
-use super::evidence::Outcome;
-use super::host::{self, Host};
-use super::intel::ThreatModel;
-use super::probe::Probe;
+use super::merge;
 use super::shrink::{Candidate, Replay};
-use super::{input, merge};
+use crate::mine::contract::{Constraint, Contract, Origin, Rule};
+use crate::mine::documents::Fallback;
+use crate::mine::execute::classify::{Finding, Symptom, type_name};
+use crate::mine::execute::evidence::Outcome;
+use crate::mine::host::{self, Host};
+use crate::mine::input::word;
+use crate::mine::intel::ThreatModel;
+use crate::mine::probe::Probe;
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -73,21 +74,21 @@ pub struct Ruling {
 }
 
 /// What the judges know besides the candidate.
-pub struct Bench<'a> {
-    pub host: &'a Host,
+#[derive(Clone, Copy, Debug)]
+pub struct Rules<'a> {
     pub contract: &'a Contract,
     pub threats: Option<&'a ThreatModel>,
     /// The contract is used although its passport doesn't match.
     pub is_edited: bool,
 }
 
-fn by_rules<T>(vote: T, reason: impl Into<String>) -> Vote<T> {
-    Vote { vote, reason: reason.into(), by: "rules".into() }
+pub struct Bench<'a> {
+    pub host: &'a Host,
+    pub rules: Rules<'a>,
 }
 
-/// The lower-case name of a vote.
-pub fn word(vote: impl Serialize) -> String {
-    input::plain(&json!(vote))
+fn by_rules<T>(vote: T, reason: impl Into<String>) -> Vote<T> {
+    Vote { vote, reason: reason.into(), by: "rules".into() }
 }
 
 impl Votes {
@@ -108,18 +109,13 @@ impl Votes {
 impl Bench<'_> {
     pub async fn hear(&self, candidate: Candidate, outcome: &Outcome, fallbacks: &mut Vec<Fallback>) -> Option<Ruling> {
         let (probe, finding) = outcome.suspect()?;
-        let constraint = self.contract.constraint(&finding.constraint)?;
-        let mut votes = Votes {
-            documentation: self.documentation(probe, finding, constraint),
-            evidence: evidence(&candidate, finding),
-            novelty: self.novelty(finding),
-            severity: self.severity(probe, finding, constraint),
-        };
+        let constraint = self.rules.contract.constraint(&finding.constraint)?;
+        let mut votes = self.rules.votes(probe, finding, constraint, evidence(&candidate, finding));
         // No opinion makes up for evidence that isn't there.
         if self.host.has_model() && votes.evidence.vote != Proof::Insufficient {
-            let similar = self.threats.map(|threats| threats.mentions(finding)).unwrap_or_default();
+            let similar = self.rules.threats.map(|threats| threats.mentions(finding)).unwrap_or_default();
             let file = json!({
-                "type": super::classify::type_name(finding.kind), "symptom": finding.symptom, "probe": probe.about,
+                "type": type_name(finding.kind), "symptom": finding.symptom, "probe": probe.about,
                 "constraint": constraint.statement(), "source": constraint.source, "replay": candidate.replay,
                 "steps": outcome.steps, "issues_that_may_be_the_same": similar,
             });
@@ -153,7 +149,7 @@ impl Bench<'_> {
                 fallbacks,
             )
             .await;
-            if self.threats.is_some() {
+            if self.rules.threats.is_some() {
                 self.ask(
                     "novelty_judge",
                     &file,
@@ -188,6 +184,23 @@ impl Bench<'_> {
             Err(error) => {
                 fallbacks.push(Fallback::new(format!("the rules voted in place of {role}"), format!("{error:#}")))
             }
+        }
+    }
+}
+
+impl Rules<'_> {
+    /// Whether a finding will be confirmed if its replay shows it again.
+    pub fn would_confirm(&self, probe: &Probe, finding: &Finding) -> bool {
+        let constraint = self.contract.constraint(&finding.constraint);
+        constraint.is_some_and(|it| self.votes(probe, finding, it, by_rules(Proof::Strong, "")).confirm())
+    }
+
+    fn votes(&self, probe: &Probe, finding: &Finding, constraint: &Constraint, evidence: Vote<Proof>) -> Votes {
+        Votes {
+            documentation: self.documentation(probe, finding, constraint),
+            evidence,
+            novelty: self.novelty(finding),
+            severity: self.severity(probe, finding, constraint),
         }
     }
 

@@ -3,13 +3,15 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::classify::{Finding, Symptom, Verdict};
-use super::draft::Plan;
-use super::evidence::{Evidence, Outcome};
-use super::execute::{alone, tries};
-use super::probe::{Part, Probe};
-use super::runner::Runner;
-use super::{input, merge};
+use super::judges::Rules;
+use super::merge;
+use crate::mine::execute::classify::{Finding, Symptom, Verdict};
+use crate::mine::execute::evidence::{Evidence, Outcome};
+use crate::mine::execute::runner::Runner;
+use crate::mine::execute::{alone, tries};
+use crate::mine::input;
+use crate::mine::probe::plan::Plan;
+use crate::mine::probe::{Part, Probe};
 
 const MAX_TRIES: usize = 12;
 /// Each try that succeeds costs a restart.
@@ -38,10 +40,15 @@ pub enum Replay {
 pub async fn candidates(
     mut runner: Option<&mut Runner<'_>>,
     plan: Plan<'_>,
+    rules: Rules<'_>,
     evidence: &mut Evidence,
     round: usize,
 ) -> Result<Vec<Candidate>> {
-    let groups = merge::merge(plan.contract, evidence.probes());
+    let mut groups = merge::merge(plan.contract, evidence.probes());
+    // Only the first is judged, so one that would be rejected mustn't stand before one that wouldn't.
+    let is_strong =
+        |(probe, finding): (&Probe, &Finding)| finding.repeated != Some(false) && rules.would_confirm(probe, finding);
+    groups.iter_mut().for_each(|group| group.sort_by_cached_key(|outcome| !outcome.suspect().is_some_and(is_strong)));
     let groups: Vec<(Outcome, Vec<String>)> =
         groups.iter().map(|group| (group[0].clone(), group[1..].iter().map(|it| it.id.clone()).collect())).collect();
     let mut candidates = Vec::new();
@@ -146,11 +153,6 @@ fn smaller(plan: Plan, probe: &Probe, finding: &Finding) -> Vec<Probe> {
     let call = &probe.steps[index].call;
     let Some(endpoint) = plan.endpoint(&call.endpoint).filter(|endpoint| endpoint.sql.is_none()) else { return all };
     for (pointer, _) in input::descendants(&call.input, 3) {
-        let is_required = || {
-            plan.contract.constraints.iter().any(|it| {
-                it.field == pointer && it.endpoint == call.endpoint && it.rule == super::contract::Rule::Required
-            })
-        };
         let is_tested =
             probe.field.starts_with(&pointer) || !probe.field.is_empty() && pointer.starts_with(&probe.field);
         let mut smaller = probe.clone();
@@ -158,7 +160,7 @@ fn smaller(plan: Plan, probe: &Probe, finding: &Finding) -> Vec<Probe> {
         if pointer.matches('/').count() > 1
             && input::place(&pointer) != "path"
             && !is_tested
-            && !is_required()
+            && !plan.contract.requires(&call.endpoint, &pointer)
             && input::remove(input, &pointer).is_some()
             && (probe.illegal || plan.contract.admits(endpoint, input))
         {
