@@ -65,13 +65,9 @@ pub mod judge {
 #[cfg(feature = "_internal")]
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::diagnostic::{Diagnostic, Diagnostics, did_you_mean, suggest};
-    pub use crate::engine::{
-        Cancel, Cleaned, Cleaning, Engine, EngineOptions, Event, conclude, conclude_again, evidence, runtime,
-    };
-    pub use crate::files::{
-        FORMAT, StoreError, hold_lock, parse as parse_document, read_json, replace as replace_file, write_json,
-    };
+    pub use crate::diagnostic::{Diagnostics, did_you_mean};
+    pub use crate::engine::{Cancel, Cleaned, Cleaning, Engine, EngineOptions, conclude_again, evidence, runtime};
+    pub use crate::files::{FORMAT, StoreError, parse as parse_document, read_json, replace as replace_file};
     pub use crate::front::{
         Caller, Choice, Exit, INDEX_FILE, Index, Progress, RunArgs, cancel_on_interrupt, note, print_errors, run, warn,
     };
@@ -80,14 +76,13 @@ pub mod internal {
     pub use crate::model::Case;
     pub use crate::project::{AgentOverrides, Project};
     pub use crate::readiness::time::parse as parse_time;
-    pub use crate::record::{CaseRecord, CheckRecord, Phase, SkipCause, Status, StepRecord, ToolRecord, Usage, millis};
+    pub use crate::record::{CaseRecord, Phase, Status, StepRecord, ToolRecord, Usage, millis};
     pub use crate::results::{
-        Assessed, Git, History, Item, ItemState, PAGE_STYLE, Part, Published, Recorder, RunFolder, RunInfo, RunMark,
-        Tally, Totals, explain, plain_markdown,
+        History, Item, ItemState, PAGE_STYLE, Recorder, RunFolder, RunInfo, RunMark, Tally, Totals, plain_markdown,
     };
-    pub use crate::secrets::{MASK, Masker, shortest_secret};
-    pub use crate::select::{Selection, Shard};
-    pub use crate::settings::{Flags, KEYS, Key, MockSettings, env_example};
+    pub use crate::secrets::shortest_secret;
+    pub use crate::select::Selection;
+    pub use crate::settings::{Flags, KEYS, MockSettings, env_example};
     pub use crate::sync::lock;
     pub use crate::sys::raise_open_file_limit;
     pub use crate::yaml::to_json as yaml_to_json;
@@ -105,6 +100,6 @@ pub mod internal {
     }
 
     pub mod class {
-        pub use crate::fault::class::*;
+        pub use crate::fault::class::{CONNECTION, ENVIRONMENT, TIMEOUT};
     }
 }

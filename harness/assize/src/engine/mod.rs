@@ -30,7 +30,7 @@ pub use tokio_util::sync::CancellationToken as Cancel;
 
 pub use self::clean::{Cleaned, Cleaning};
 pub use self::judging::evidence;
-pub use self::outcome::{conclude, conclude_again};
+pub use self::outcome::conclude_again;
 pub use self::schedule::Event;
 use crate::diagnostic::Diagnostic;
 use crate::files::StoreError;

@@ -18,7 +18,7 @@ pub use self::explain::explain;
 pub use self::feedback::{Item, RunMark, State as ItemState};
 pub use self::folder::RunFolder;
 pub use self::history::History;
-pub use self::info::{Assessed, Git, Part, RunInfo};
+pub use self::info::{Assessed, RunInfo};
 pub use self::publish::{Published, Publisher};
 pub use self::recorder::Recorder;
 pub use self::report::{PAGE_STYLE, plain_markdown};
