@@ -93,3 +93,19 @@ cases:
     assert_eq!(requests.len(), 8);
     assert_eq!(requests[..4], requests[4..]);
 }
+
+#[test]
+fn a_length_and_cookies_are_sent_truly_or_not_at_all() {
+    let server = Server::start(|request| match request.path.as_str() {
+        "/login" => reply(303, &["Location: /me", "Set-Cookie: a=1", "Set-Cookie: name=José"], ""),
+        _ => reply(200, &[], request.headers.get("cookie").cloned().unwrap_or_default()),
+    });
+    let cases = r#"
+cases:
+  passed:
+    timeout: 5s
+    steps: [{http: {url: /login, body: abc, headers: {Content-Length: "3"}, follow: true}, expect: {body: a=1; name=José}}]
+  error: {steps: [{http: {url: /me, body: abc, headers: {Content-Length: "2"}}}]}
+"#;
+    run(&server.url, cases);
+}

@@ -112,7 +112,9 @@ fn what_never_ran_or_was_never_looked_up_is_no_pass() {
     let cases = r#"
 actions:
   maybe: {steps: [{run: "true"}, {run: "false", if: 1 == 2}]}
+  never: {steps: [{run: "false", if: 1 == 2}]}
 cases:
+  skipped_with_an_idle_action: {steps: [{save: {x: "1"}}, {do: never}]}
   failed_of_a_step_left_out: {steps: [{do: maybe, expect: {json.error: {exists: false}}}]}
   passed_without_its_result: {vars: {n: 1}, steps: [{do: maybe, expect: {n: 1}}]}
   failed_by_a_missing_key:

@@ -160,6 +160,7 @@ impl<'f> Flow<'f> {
                 }
                 // What its callers expect of it can't hold.
                 Ok(false) => {
+                    self.log.has_declined = true;
                     let caller = At { step: callers[0], callers: &callers[1..], ..at };
                     self.verify(caller, Some(Arc::new(LeftOut(step.fields()))), None, None)
                 }

@@ -213,7 +213,11 @@ fn add_bounded_filters(env: &mut Environment<'static>) {
         filters::indent(text, width, first, blank, named)
     });
     env.add_filter("format", move |state: &mut State<'_, '_>, format: &Value, values: Rest<ValueOrKwargs>| {
-        bounded(if format.as_str().is_some_and(|format| WIDTH.is_match(format)) { LARGEST } else { 0 })?;
+        bounded(if format.as_str().is_some_and(|format| WIDTH.is_match(&format.replace("%%", ""))) {
+            LARGEST
+        } else {
+            0
+        })?;
         filters::format(state, format, values)
     });
 }

@@ -123,7 +123,7 @@ fn a_size_that_would_exhaust_memory_is_refused() {
     for (call, wanted) in [
         ("'a' | indent(N, true)", json!("  a")),
         ("'a' | indent(width=N, first=true)", json!("  a")),
-        ("'%Ns' | format('a')", json!(" a")),
+        ("'%Ns%% 1000000' | format('a')", json!(" a% 1000000")),
         ("'%(n).Nf' | format({'n': 1.5})", json!("1.50")),
         ("[1] | batch(N, 0)", json!([[1, 0]])),
         ("[1] | slice(N)", json!([[1], []])),

@@ -128,7 +128,10 @@ impl<'y> Definitions<'y> {
             let known = self.layers().flat_map(|layer| T::table(layer).keys());
             let message = format!("unknown {} `{name}`", T::NOUN);
             if !self.layers().any(|layer| layer.has_gaps) {
-                loader.errors.push(Diagnostic::at(used_at.clone(), message).help(suggest(name, known)));
+                let nowhere =
+                    || format!("define it under `{}`, here, in a `_suite.yaml` or in `fixtures/*.yaml`", T::KEY);
+                let help = suggest(name, known).unwrap_or_else(nowhere);
+                loader.errors.push(Diagnostic::at(used_at.clone(), message).help(help));
             }
             return None;
         };

@@ -75,8 +75,9 @@ fn password(rest: &str) -> Option<&str> {
         // A password pasted in with its `/` makes the URL invalid, and the error would show it.
         None => {
             let (host, port) = authority.split_once(':')?;
-            let is_valid = host.starts_with('[') || port.bytes().all(|byte| byte.is_ascii_digit());
-            url.rsplit_once('@').filter(|_| !is_valid)?.0
+            let is_number = !port.is_empty() && port.bytes().all(|byte| byte.is_ascii_digit());
+            let is_port = is_number || port.starts_with(['$', '{']) || host.starts_with('[');
+            url.rsplit_once('@').filter(|_| !is_port)?.0
         }
     };
     credentials.split_once(':').map(|(_, password)| password)
@@ -154,11 +155,12 @@ mod tests {
     #[test]
     fn a_password_is_found_only_before_the_host() {
         assert_eq!(url_secrets("see pg://me:p%40ss@db/x and http://h:8080/a@b"), ["p%40ss", "p@ss"]);
-        assert!(url_secrets("http://[::1]:8080/a@b http://h/a:long@b").is_empty());
+        assert!(url_secrets("http://[::1]:8080/a@b http://h/a:long@b http://h:$PORT/a@b").is_empty());
     }
 
     #[test]
     fn a_password_is_found_even_where_it_spoils_its_url() {
         assert_eq!(url_secrets("pg://me:Zk/9+x=@db/x, http://me:a#b?c@h"), ["Zk/9+x=", "a#b?c"]);
+        assert_eq!(url_secrets("pg://me:/abc@db"), ["/abc"]);
     }
 }

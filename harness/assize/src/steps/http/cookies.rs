@@ -1,5 +1,7 @@
 //! The cookies of one case, by the rules of RFC 6265. A crate for this would bring nine more into every user's build.
 
+use std::num::IntErrorKind;
+
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
@@ -27,8 +29,10 @@ impl Jar {
     const MOST: usize = 3000;
 
     /// Takes a `Set-Cookie` header. One that the rules reject is dropped, as a browser would.
-    pub fn store(&mut self, header: &str, url: &Url) {
-        let Some(cookie) = Cookie::parse(header, url) else { return };
+    pub fn store(&mut self, header: &[u8], url: &Url) {
+        // A character for each byte, so that a value goes back as it came, whatever its encoding.
+        let header: String = header.iter().copied().map(char::from).collect();
+        let Some(cookie) = Cookie::parse(&header, url) else { return };
         let is_same =
             |old: &&mut Cookie| (&old.name, &old.domain, &old.path) == (&cookie.name, &cookie.domain, &cookie.path);
         match self.0.iter_mut().find(is_same) {
@@ -40,37 +44,37 @@ impl Jar {
     }
 
     /// The value of the `Cookie` header, with longer paths first.
-    pub fn header_for(&self, url: &Url) -> Option<String> {
+    pub fn header_for(&self, url: &Url) -> Option<Vec<u8>> {
         let mut sent: Vec<&Cookie> = Vec::new();
         for cookie in self.0.iter().filter(|cookie| cookie.goes_to(url)) {
             sent.insert(sent.partition_point(|other| other.path.len() >= cookie.path.len()), cookie);
         }
         let pairs: Vec<_> = sent.iter().map(|cookie| format!("{}={}", cookie.name, cookie.value)).collect();
-        (!pairs.is_empty()).then(|| pairs.join("; "))
+        (!pairs.is_empty()).then(|| pairs.join("; ").chars().map(|byte| byte as u8).collect())
     }
 }
 
 impl Cookie {
     fn parse(header: &str, url: &Url) -> Option<Self> {
         let mut parts = header.split(';');
-        let (name, value) = parts.next()?.split_once('=').filter(|(name, _)| !name.trim().is_empty())?;
+        let (name, value) = parts.next()?.split_once('=').filter(|(name, _)| !name.trim_ascii().is_empty())?;
         let (mut domain, mut path, mut is_secure, mut expires, mut max_age) = (None, None, false, None, None);
         for part in parts {
             let (key, value) = part.split_once('=').unwrap_or((part, ""));
-            match (key.trim().to_ascii_lowercase().as_str(), value.trim()) {
-                ("domain", "") => {}
+            match (key.trim_ascii().to_ascii_lowercase().as_str(), value.trim_ascii()) {
+                ("domain", "" | ".") => {}
                 ("domain", given) => domain = Some(given.strip_prefix('.').unwrap_or(given).to_ascii_lowercase()),
                 ("path", given) => path = Some(given).filter(|path| path.starts_with('/')),
                 ("secure", _) => is_secure = true,
                 ("expires", given) => expires = date(given).or(expires),
-                ("max-age", given) => max_age = given.parse::<i64>().ok().or(max_age),
+                ("max-age", given) => max_age = seconds(given).or(max_age),
                 _ => {}
             }
         }
         let folder = url.path().rsplit_once('/').map(|(folder, _)| folder).filter(|folder| !folder.is_empty());
         let cookie = Self {
-            name: name.trim().to_owned(),
-            value: value.trim().to_owned(),
+            name: name.trim_ascii().to_owned(),
+            value: value.trim_ascii().to_owned(),
             is_shared: domain.is_some(),
             domain: domain.unwrap_or(url.host_str()?.to_owned()),
             path: path.or(folder).unwrap_or("/").to_owned(),
@@ -108,6 +112,14 @@ fn is_trustworthy(url: &Url) -> bool {
         })
 }
 
+fn seconds(text: &str) -> Option<i64> {
+    match text.parse::<i64>().map_err(|error| *error.kind()) {
+        Err(IntErrorKind::PosOverflow) => Some(i64::MAX),
+        Err(IntErrorKind::NegOverflow) => Some(0),
+        parsed => parsed.ok(),
+    }
+}
+
 /// Servers write dates in many ways, so each word is taken for the first missing part that it can be.
 fn date(text: &str) -> Option<i64> {
     const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
@@ -139,8 +151,8 @@ mod tests {
 
     fn sent(from: &str, headers: &[&str], to: &str) -> String {
         let mut jar = Jar::default();
-        headers.iter().for_each(|header| jar.store(header, &from.parse().unwrap()));
-        jar.header_for(&to.parse().unwrap()).unwrap_or_default()
+        headers.iter().for_each(|header| jar.store(header.as_bytes(), &from.parse().unwrap()));
+        String::from_utf8(jar.header_for(&to.parse().unwrap()).unwrap_or_default()).unwrap()
     }
 
     #[test]
@@ -179,6 +191,7 @@ mod tests {
         assert_eq!(after("a=2; Expires=Thu, 01 Jan 1970 00:00:00 GMT"), "b=\"x=y\"");
         assert_eq!(after("a=2; Max-Age=60; Expires=Thu, 01 Jan 1970 00:00:00 GMT"), "a=2; b=\"x=y\"");
         assert_eq!(after("a=2; Expires=Fri, 31 Dec 9999 23:59:59 GMT"), "a=2; b=\"x=y\"");
+        assert_eq!(after("a=là; Domain=.; Max-Age=99999999999999999999; Expires=1 Jan 1970 0:0:0"), "a=là; b=\"x=y\"");
         assert_eq!(after("nameless"), "a=1; b=\"x=y\"");
     }
 

@@ -2,11 +2,11 @@
 
 use std::pin::pin;
 
-use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, COOKIE, HeaderMap, HeaderValue, LOCATION, SET_COOKIE};
+use hyper::header::{CONTENT_LENGTH, COOKIE, HeaderMap, HeaderValue, LOCATION, SET_COOKIE, TRANSFER_ENCODING};
 use hyper::{Method, StatusCode};
 
 use super::Response;
-use super::request::Request;
+use super::request::{Header, Request};
 use crate::fault::{self, Fault, class};
 use crate::steps::{Context, Report};
 use crate::sync::lock;
@@ -51,7 +51,9 @@ async fn follow(mut request: Request, context: &Context<'_>, started: &mut bool)
         };
         if becomes_get {
             (request.method, request.body) = (Method::GET, None);
-            request.headers.retain(|header| header.name != CONTENT_TYPE);
+            request
+                .headers
+                .retain(|Header { name, .. }| !name.as_str().starts_with("content-") && name != TRANSFER_ENCODING);
         }
     }
     Err(fault::failed(class::CHECK, format!("it redirects more than {MOST_REDIRECTS} times")))
@@ -66,10 +68,9 @@ async fn exchange(request: &Request, context: &Context<'_>, started: &mut bool) 
         failure.fault(&request.url)
     })?;
     for (name, value) in response.headers.iter().filter(|(name, _)| may_hold_a_secret(name.as_str())) {
-        let value = String::from_utf8_lossy(value.as_bytes());
-        context.scope.host.secrets.learn_header(name.as_str(), &value);
+        context.scope.host.secrets.learn_header(name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
         if name == SET_COOKIE {
-            lock(&context.session.cookies).store(&value, &request.url);
+            lock(&context.session.cookies).store(value.as_bytes(), &request.url);
         }
     }
     Ok(response)
@@ -80,7 +81,7 @@ fn headers(request: &Request, context: &Context<'_>) -> HeaderMap {
         request.headers_to_send().map(|header| (header.name.clone(), header.value.clone())).collect();
     if !request.without_cookies && !headers.contains_key(COOKIE) {
         let cookies = lock(&context.session.cookies).header_for(&request.url);
-        headers.extend(cookies.and_then(|cookies| Some((COOKIE, HeaderValue::try_from(cookies).ok()?))));
+        headers.extend(cookies.and_then(|cookies| Some((COOKIE, HeaderValue::from_bytes(&cookies).ok()?))));
     }
     // Some servers refuse these without a length.
     let is_empty = request.body.as_ref().is_none_or(|body| body.is_empty());

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http_body_util::Full;
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::{Request, Response, Uri};
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -19,8 +19,14 @@ use crate::sync::lock;
 
 /// Shorter than servers' keep-alive, so that no request goes to a connection that is just being closed.
 pub const LONGEST_IDLE: Duration = Duration::from_millis(900);
-/// For a connection to wind up its last exchange. Only one that is still sending a refused upload takes longer.
+/// For a connection to wind up its last exchange, which as a rule needs no more than its task's next turn.
 const PATIENCE: Duration = Duration::from_millis(50);
+/// A body up to this size fits into the socket's buffer. A larger one may still be on its way after it was refused.
+const BUFFERED: u64 = 16 << 10;
+
+const REFUSED_EARLY: &str = "a server that refuses an upload without reading it may lose its answer this way";
+const CLOSED_UNANNOUNCED: &str = "the connection had been used before; if the server closes connections without saying so, \
+    send the header `Connection: close`";
 
 type Sender = SendRequest<Full<Bytes>>;
 
@@ -36,11 +42,13 @@ struct Server(Mutex<Vec<(Sender, Instant)>>);
 pub struct Lease {
     sender: Option<Sender>,
     server: Arc<Server>,
+    is_upload: bool,
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        lock(&self.server.0).extend(self.sender.take().map(|sender| (sender, Instant::now())));
+        let sender = self.sender.take().filter(|sender| !self.is_upload || sender.is_ready());
+        lock(&self.server.0).extend(sender.map(|sender| (sender, Instant::now())));
     }
 }
 
@@ -51,17 +59,20 @@ impl Pool {
         authority: &str,
         mut request: Request<Full<Bytes>>,
     ) -> Result<(Response<Incoming>, Lease), Failure> {
-        let server = self.server(authority);
+        let (server, is_upload) = (self.server(authority), request.body().size_hint().lower() > BUFFERED);
         loop {
             let (mut sender, is_reused) = match server.reuse().await {
                 Some(sender) => (sender, true),
                 None => (Box::pin(connect(authority)).await?, false),
             };
             match sender.try_send_request(request).await {
-                Ok(response) => return Ok((response, Lease { sender: Some(sender), server })),
+                Ok(response) => return Ok((response, Lease { sender: Some(sender), server, is_upload })),
                 Err(mut error) => match error.take_message().filter(|_| is_reused) {
                     Some(unsent) => request = unsent,
-                    None => return Err(Failure::broke(&error.into_error())),
+                    None => {
+                        let hint = is_upload.then_some(REFUSED_EARLY).or(is_reused.then_some(CLOSED_UNANNOUNCED));
+                        return Err(Failure::broke(&error.into_error()).with(hint));
+                    }
                 },
             }
         }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use hyper::Method;
-use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
+use hyper::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderName, HeaderValue};
 use url::{Origin, Url, form_urlencoded};
 
 use crate::expr::{self, Scope, Template, Tree, quote_word};
@@ -70,6 +70,11 @@ impl Request {
                 headers.retain(|header| header.name != name);
                 headers.extend(HeaderValue::try_from(value).map(|value| Header { name, value, only_for: None }));
             }
+        }
+        let length = body.as_ref().map_or(0, |(bytes, _)| bytes.len());
+        if headers.iter().any(|header| header.name == CONTENT_LENGTH && header.value != HeaderValue::from(length)) {
+            let bytes = text::count(length, "byte");
+            return Err(fault::environment(format!("a wrong Content-Length can't be sent: the body has {bytes}")));
         }
         let without_cookies = bars_cookies(&http.headers, context);
         Ok(Self {

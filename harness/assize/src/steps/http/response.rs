@@ -55,6 +55,7 @@ pub struct Failure {
     /// Whether the server may have got the request.
     pub reached: bool,
     cause: String,
+    hint: Option<&'static str>,
 }
 
 impl Failure {
@@ -64,19 +65,23 @@ impl Failure {
 
     pub(super) fn broke(error: &(dyn Error + 'static)) -> Self {
         let innermost = std::iter::successors(Some(error), |&error| error.source()).last();
-        Self { reached: true, cause: text::chain(innermost.unwrap_or(error)) }
+        Self { reached: true, cause: text::chain(innermost.unwrap_or(error)), hint: None }
+    }
+
+    pub(super) fn with(self, hint: Option<&'static str>) -> Self {
+        Self { hint, ..self }
     }
 
     /// Not reaching the product is an error. Losing it afterwards is its failure.
     pub fn fault(self, url: &Url) -> Fault {
         let (origin, cause) = (url.origin().ascii_serialization(), self.cause);
-        if self.reached {
-            return fault::failed(class::CONNECTION, format!("the connection to {origin} broke: {cause}"));
-        }
-        let mut fault = fault::environment(format!("can't connect to {origin}: {cause}"));
-        if cause.contains("certificate") {
-            fault.notes.push("for a self-signed test system, set `tls.ca_file` or `tls.insecure`".into());
-        }
+        let mut fault = match self.reached {
+            true => fault::failed(class::CONNECTION, format!("the connection to {origin} broke: {cause}")),
+            false => fault::environment(format!("can't connect to {origin}: {cause}")),
+        };
+        let trust = "for a self-signed test system, set `tls.ca_file` or `tls.insecure`";
+        let hint = self.hint.or((!self.reached && cause.contains("certificate")).then_some(trust));
+        fault.notes.extend(hint.map(str::to_owned));
         fault
     }
 }
