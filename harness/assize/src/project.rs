@@ -18,6 +18,8 @@ pub struct Project {
     /// About the settings, for the front end to show.
     pub warnings: Vec<String>,
     pub agents: AgentOverrides,
+    /// Whether request bodies are generated, so that a field called `password` holds no secret.
+    pub invents_bodies: bool,
     pub(crate) vault: Arc<Vault>,
 }
 
@@ -47,7 +49,15 @@ impl Project {
         secrets
             .extend(settings.webhook.iter().filter(|url| url.trim_end_matches('/').matches('/').count() > 2).cloned());
         let vault = Arc::new(Vault::new(secrets, settings.secrets.clone()));
-        Ok(Arc::new(Self { root, settings, env, warnings, agents: AgentOverrides::default(), vault }))
+        Ok(Arc::new(Self {
+            root,
+            settings,
+            env,
+            warnings,
+            agents: AgentOverrides::default(),
+            invents_bodies: false,
+            vault,
+        }))
     }
 
     /// The same project as a benchmark's cases see it: with other agents, and more variables.

@@ -40,6 +40,7 @@ impl Host {
         let options = EngineOptions { without_journal: server_is_ours, ..EngineOptions::default() };
         // Ids are read from recorded answers, which must be whole. The evidence keeps only their start.
         let mut uncut = Project::clone(&project);
+        uncut.invents_bodies = true;
         let limits = &mut uncut.settings.limits;
         limits.recorded_kib =
             usize::try_from(limits.output_mib.saturating_mul(1024)).unwrap_or(usize::MAX).min(1 << 20);

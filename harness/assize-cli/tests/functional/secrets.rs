@@ -89,14 +89,14 @@ fn a_password_is_masked_in_a_json_body_and_in_a_url_that_it_spoils() {
 cases:
   failed:
     steps:
-      - http: {url: "${env.URL}", json: {user: {password: "${'first' ~ 'word'}"}, key: a-plain-id}}
+      - http: {url: "${env.URL}", json: {user: {password: "${'first' ~ 'word'}"}, key: a-plain-id, pass: "${unique}", name: "for ${unique}"}}
         undo: {http: {url: "${env.URL}", json: [{api_token: "${env.PLAIN}"}]}}
   error: {steps: [{http: "GET ${env.SPOILT}"}]}
 "#;
     let project = Project::new(cases).env("URL", &server.url).env("PLAIN", "secondword");
     let project = project.env("SPOILT", server.url.replace("://", "://me:Zk/thirdword@"));
     let everything = project.run().ends_as_named().text.clone() + &project.everything_in("results");
-    assert!(everything.contains("a-plain-id"));
+    assert!(everything.contains("a-plain-id") && !everything.contains("for [masked]"));
     for secret in ["firstword", "secondword", "thirdword"] {
         assert!(!everything.contains(secret), "{secret}");
     }

@@ -112,3 +112,15 @@ fn a_large_answer_is_read_whole() {
     mine.mine_shop(&server, "--max-rounds 1").exits(0).says("found a working request for 3");
     assert!(shop.lock().unwrap().is_empty());
 }
+
+#[test]
+fn an_invented_password_hides_nothing_in_the_evidence() {
+    let server = stand_in(|_| Some(reply(200, json!({}))));
+    let mine = Mine::new();
+    let schema = "{type: object, required: [password], properties: {password: {type: string, minLength: 8}}}";
+    let body = format!("{{required: true, content: {{application/json: {{schema: {schema}}}}}}}");
+    mine.write("shop.yaml", format!("{{openapi: 3.1.0, paths: {{/login: {{post: {{requestBody: {body}}}}}}}}}"));
+    mine.mine_shop(&server, "--max-rounds 1").exits(1);
+    let defects = mine.result("defects.json").to_string();
+    assert!(defects.contains("password") && !defects.contains("[masked]"), "{defects}");
+}

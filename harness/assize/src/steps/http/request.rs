@@ -217,7 +217,11 @@ fn pairs(pairs: &Pairs, scope: &Scope) -> Result<Vec<(String, String)>, Fault> {
 
 fn json(tree: &Tree, scope: &Scope) -> Result<String, Fault> {
     let text = tree.json_text(scope)?;
-    serde_json::from_str(&text).iter().for_each(|fields| scope.host.learn_variable("", fields));
+    if !scope.host.project.invents_bodies {
+        // A bare `unique` names things too. As a secret, it would be missing from their undos in the journal.
+        let telling = text.replace(&format!("\"{}\"", scope.host.unique), "\"\"");
+        serde_json::from_str(&telling).iter().for_each(|fields| scope.host.learn_variable("", fields));
+    }
     Ok(text)
 }
 
