@@ -105,3 +105,17 @@ impl Ledger {
         self.folder.as_ref().map_or(Ok(()), |folder| documents::write(&folder.join(INCIDENTS), &self.incidents))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ledger_of_format_1_is_still_read() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/mine/execute/format-1");
+        let ledger = Ledger::read(&folder).unwrap();
+        let stored = |name| documents::read::<serde_json::Value>(&folder.join(name)).unwrap();
+        assert_eq!(serde_json::json!(ledger.open), stored(OPEN)["worlds"]);
+        assert_eq!(documents::stamped(&ledger.incidents).unwrap(), stored(INCIDENTS));
+    }
+}
