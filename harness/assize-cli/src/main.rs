@@ -96,7 +96,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// Under `assize bench`, the system's allocator takes a sixth of the time.
+/// A case makes many small allocations, and under `assize bench` the system's allocator is the largest single cost.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -13,7 +13,7 @@ use crate::sync::lock;
 
 /// Notes the request in the report, sends it, and follows redirects if it says so.
 pub async fn open(request: Request, context: &Context<'_>, report: &mut Report) -> Result<Response, Fault> {
-    report.action = context.clip(&format!("{} {}", request.method, request.url));
+    report.action = context.clip(&[request.method.as_str(), request.url.as_str()].join(" "));
     report.input = request.body.as_ref().map(|bytes| context.clip(&String::from_utf8_lossy(bytes)));
     transmit(request, context, report).await
 }
