@@ -45,7 +45,7 @@ pub struct Ledger {
 
 #[derive(Debug)]
 struct State {
-    /// Locked for as long as the benchmark lives.
+    /// Locked until the benchmark is published, or its process ends.
     executions: BufWriter<File>,
     flushed: Option<Instant>,
     stats: Stats,
@@ -159,6 +159,20 @@ impl Ledger {
             (info.totals, info.passed) = (totals, stored.passed);
             info.extra.insert(KIND.into(), json!(stored));
         })
+    }
+
+    /// Adds what went wrong after [`close`](Self::close).
+    pub fn amend(&self, stored: &Stored, problem: String) -> Result<(), StoreError> {
+        self.recorder.finish(false, &[problem], |info| {
+            info.passed = stored.passed;
+            info.extra.insert(KIND.into(), json!(stored));
+        })
+    }
+
+    /// Tells onlookers that nothing more will be written.
+    pub fn release(&self) {
+        // Should this fail, dropping the file does the same a moment later.
+        let _ = lock(&self.state).executions.get_ref().unlock();
     }
 }
 

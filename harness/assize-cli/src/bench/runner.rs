@@ -130,8 +130,9 @@ impl Bench {
         let mut warnings = self.publish(&stored, &problems).await.unwrap_or_else(|error| {
             problems.push(error.to_string());
             stored.passed = false;
-            Vec::new()
+            Vec::from_iter(self.ledger.amend(&stored, error.to_string()).err().map(|error| error.to_string()))
         });
+        self.ledger.release();
         warnings.extend(unreached);
         Ending { stored, problems, warnings }
     }

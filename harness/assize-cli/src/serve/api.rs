@@ -68,7 +68,7 @@ impl Admin {
 
     async fn stored(self: &Arc<Self>, id: &str) -> Result<Run, Refusal> {
         let wanted = id.to_owned();
-        let found = self.aside(move |admin| Ok(Run::with_id(&admin.project, &wanted)?)).await?;
+        let found = self.aside(move |admin| Ok(Run::with_id(&admin.project, &admin.active, &wanted)?)).await?;
         found.ok_or_else(|| Refusal(StatusCode::NOT_FOUND, format!("there is no run `{}`", text::shorten(id, 80))))
     }
 
@@ -155,7 +155,8 @@ async fn list(State(admin): Shared, parameters: Parameters) -> Answer {
     let limit = number(&parameters, "limit", 20, [1, 100])?;
     let mode = parameters.get("run_type").map(|text| request::mode("run_type", text)).transpose()?;
     let read = move |admin: &Admin| {
-        let runs = Run::recent(&admin.project, mode).filter_map(|run| run.overview(&admin.active, &admin.sums).ok());
+        let runs = Run::recent(&admin.project, &admin.active, mode)
+            .filter_map(|run| run.overview(&admin.active, &admin.sums).ok());
         Ok(runs.take(limit).collect::<Vec<_>>())
     };
     let runs = admin.aside(read).await?;

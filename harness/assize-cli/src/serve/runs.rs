@@ -13,7 +13,7 @@ pub struct Run {
     folder: RunFolder,
     info: RunInfo,
     stored: Stored,
-    /// Whether some process was writing it just before `info` was read.
+    /// Whether some process was still writing it, reports included, when `info` was read.
     is_open: bool,
 }
 
@@ -30,22 +30,25 @@ pub struct Page {
 
 impl Run {
     /// `None` for a run of another kind.
-    fn read(folder: RunFolder) -> Result<Option<Self>, StoreError> {
+    fn read(folder: RunFolder, active: &Active) -> Result<Option<Self>, StoreError> {
         // In this order, a run that is just ending is never taken for one that was killed.
         let is_open = Ledger::is_open(&folder);
         let info = folder.info()?;
+        // Whoever sees a run ended can count on its seat being free.
+        let is_open = is_open || active.get(&info.id).is_some();
         Ok(Stored::of(&info).map(|stored| Self { folder, info, stored, is_open }))
     }
 
-    pub fn with_id(project: &Project, id: &str) -> Result<Option<Self>, StoreError> {
-        RunFolder::with_id(&project.results(), id).map_or(Ok(None), Self::read)
+    pub fn with_id(project: &Project, active: &Active, id: &str) -> Result<Option<Self>, StoreError> {
+        RunFolder::with_id(&project.results(), id).map_or(Ok(None), |folder| Self::read(folder, active))
     }
 
     /// Newest first. One that can't be read hides no other.
-    pub fn recent(project: &Project, mode: Option<Mode>) -> impl Iterator<Item = Self> {
+    pub fn recent(project: &Project, active: &Active, mode: Option<Mode>) -> impl Iterator<Item = Self> {
         let folders = RunFolder::all(&project.results()).into_iter().rev();
-        let runs =
-            folders.filter(|folder| Execution::file(folder).exists()).filter_map(|folder| Self::read(folder).ok()?);
+        let runs = folders
+            .filter(|folder| Execution::file(folder).exists())
+            .filter_map(|folder| Self::read(folder, active).ok()?);
         runs.filter(move |run| mode.is_none_or(|mode| run.stored.plan.mode == mode))
     }
 
@@ -55,7 +58,7 @@ impl Run {
 
     pub fn status(&self) -> &'static str {
         match self.info.finished {
-            None if self.is_open => "running",
+            _ if self.is_open => "running",
             None => "interrupted",
             Some(_) if self.stored.stopped => "cancelled",
             Some(_) if self.info.problems.is_empty() => "completed",

@@ -1,5 +1,8 @@
 //! `assize serve`. A browser tries its dashboard in `real_agents`.
 
+use std::cell::OnceCell;
+use std::net::TcpListener;
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -114,6 +117,33 @@ fn runs_are_started_shown_and_listed() {
     };
     assert_eq!(ids(""), [&*core, &*stress]);
     assert_eq!((ids("?limit=1"), ids("?run_type=stress_test")), (vec![core], vec![stress]));
+}
+
+#[test]
+fn a_run_has_ended_only_once_it_is_published() {
+    let webhook = TcpListener::bind("127.0.0.1:0").unwrap();
+    webhook.set_nonblocking(true).unwrap();
+    let url = format!("http://{}", webhook.local_addr().unwrap());
+    let project = project().env("EVAL_WEBHOOK", url).env("EVAL_SERVE__MAX_RUNS", 1);
+    let (api, onlooker) = (Api::of(&project), Api::of(&project));
+    let id = api.start(json!({"mode": "stress_test", "prompt_ids": ["looks"], "num_executions": 1}));
+    let unanswered = OnceCell::new();
+    wait_until("it calls the webhook", || webhook.accept().is_ok_and(|call| unanswered.set(call).is_ok()));
+    assert_eq!([&api.run(&id)["status"], &onlooker.run(&id)["status"]], ["running"; 2]);
+
+    drop((unanswered, webhook));
+    assert_eq!([&api.ended(&id)["status"], &onlooker.run(&id)["status"]], ["completed"; 2]);
+    api.start(json!({"mode": "stress_test", "prompt_ids": ["greets"], "num_executions": 1}));
+}
+
+#[test]
+fn a_run_whose_reports_cant_be_written_has_failed() {
+    let project = Project::new("cases: {obstructs: {steps: [{run: mkdir results/latest/junit.xml}]}}");
+    let project = project.env("EVAL_ADMIN_API_KEY", KEY);
+    let api = Api::of(&project);
+    let run = api.ended(&api.start(json!({"mode": "core_test"})));
+    assert_eq!([&run["status"], &run["passed"]], [&json!("failed"), &json!(false)]);
+    assert!(run["problems"][0].as_str().unwrap().contains("junit.xml"), "{run}");
 }
 
 #[test]
