@@ -154,17 +154,18 @@ impl Ledger {
     }
 
     pub fn close(&self, stored: &Stored, problems: &[String]) -> Result<(), StoreError> {
-        let totals = self.totals();
-        self.recorder.finish(!stored.stopped, problems, |info| {
-            (info.totals, info.passed) = (totals, stored.passed);
-            info.extra.insert(KIND.into(), json!(stored));
-        })
+        self.store(!stored.stopped, stored, problems)
     }
 
-    /// Adds what went wrong after [`close`](Self::close).
+    /// Adds what went wrong after [`close`](Self::close), without counting the run's end again.
     pub fn amend(&self, stored: &Stored, problem: String) -> Result<(), StoreError> {
-        self.recorder.finish(false, &[problem], |info| {
-            info.passed = stored.passed;
+        self.store(false, stored, &[problem])
+    }
+
+    fn store(&self, ran_out: bool, stored: &Stored, problems: &[String]) -> Result<(), StoreError> {
+        let totals = self.totals();
+        self.recorder.finish(ran_out, problems, |info| {
+            (info.totals, info.passed) = (totals, stored.passed);
             info.extra.insert(KIND.into(), json!(stored));
         })
     }
