@@ -9,7 +9,7 @@ pub fn strict_object(properties: Value) -> Value {
 }
 
 /// Rewrites every key and every string of a document.
-pub fn map_keys_and_text(value: &Value, change: &impl Fn(&str) -> String) -> Value {
+pub fn map_keys_and_text(value: &Value, change: &dyn Fn(&str) -> String) -> Value {
     match value {
         Value::String(text) => change(text).into(),
         Value::Array(items) => items.iter().map(|item| map_keys_and_text(item, change)).collect(),

@@ -2,6 +2,9 @@
 //!
 //! This crate serves `assize`, `assize-cli` and `assize-mine`, and may change in any release. Only what `assize`
 //! exports again is stable. Modules are private, and exports are listed here, so that the compiler finds dead code.
+//!
+//! The large asynchronous entry points return boxed futures. An `async fn` is compiled again in each crate that awaits it,
+//! together with all that it awaits.
 
 mod audit;
 mod calls;

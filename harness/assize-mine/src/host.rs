@@ -102,7 +102,7 @@ impl Host {
         // After the cutoff, only clean-up begins.
         let cancel = if self.cutoff.is_cancelled() { Cancel::new() } else { self.cutoff.clone() };
         let case = self.build(case)?;
-        let record = self.budget.within(Stage::Cleanup, Box::pin(self.engine.execute(&case, &cancel))).await?;
+        let record = self.budget.within(Stage::Cleanup, self.engine.execute(&case, &cancel)).await?;
         // A case that was cut short shows nothing. Its record only matters if it may have created something.
         if cancel.is_cancelled() && record.steps.iter().all(|step| step.failed) {
             return Err(OutOfTime.into());

@@ -27,7 +27,22 @@ pub fn as_variable(value: &Value) -> Option<&str> {
 }
 
 pub fn variables(value: &Value) -> BTreeSet<String> {
-    variables_in(&value.to_string())
+    fn add(value: &Value, found: &mut BTreeSet<String>) {
+        match value {
+            Value::String(text) if text.contains('⟦') => found.extend(variables_in(text)),
+            Value::Array(items) => items.iter().for_each(|item| add(item, found)),
+            Value::Object(map) => {
+                for (key, item) in map {
+                    found.extend(variables_in(key));
+                    add(item, found);
+                }
+            }
+            _ => {}
+        }
+    }
+    let mut found = BTreeSet::new();
+    add(value, &mut found);
+    found
 }
 
 pub fn variables_in(text: &str) -> BTreeSet<String> {
@@ -35,7 +50,7 @@ pub fn variables_in(text: &str) -> BTreeSet<String> {
 }
 
 /// Rewrites every string value.
-pub fn map_text(value: &Value, change: &impl Fn(&str) -> Value) -> Value {
+pub fn map_text(value: &Value, change: &dyn Fn(&str) -> Value) -> Value {
     match value {
         Value::String(text) => change(text),
         Value::Array(items) => items.iter().map(|item| map_text(item, change)).collect(),
@@ -45,13 +60,13 @@ pub fn map_text(value: &Value, change: &impl Fn(&str) -> Value) -> Value {
 }
 
 /// Fills in the variables that `lookup` knows. A string that is one variable takes its value's type.
-pub fn substitute(value: &Value, lookup: &impl Fn(&str) -> Option<Value>) -> Value {
+pub fn substitute(value: &Value, lookup: &dyn Fn(&str) -> Option<Value>) -> Value {
     map_text(value, &|text| {
         as_variable(&text.into()).and_then(lookup).unwrap_or_else(|| substitute_text(text, lookup).into())
     })
 }
 
-pub fn substitute_text(text: &str, lookup: &impl Fn(&str) -> Option<Value>) -> String {
+pub fn substitute_text(text: &str, lookup: &dyn Fn(&str) -> Option<Value>) -> String {
     let fill = |found: &Captures| lookup(&found[1]).map_or_else(|| found[0].to_owned(), |value| plain(&value));
     VARIABLE.replace_all(text, fill).into_owned()
 }

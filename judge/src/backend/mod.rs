@@ -8,6 +8,7 @@ mod process;
 mod truncation;
 
 use assize_base::backoff::Backoff;
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use crate::prompt::Question;
@@ -80,10 +81,15 @@ impl Backend {
     }
 
     /// Each temporary failure, such as a rate limit, uses up one of the retries in `backoff`.
-    pub async fn complete(&self, question: &Question, backoff: &mut Backoff) -> Result<Reply, String> {
+    /// The future is boxed, or each crate that asks a model would compile the backends again.
+    pub fn complete<'a>(
+        &'a self,
+        question: &'a Question,
+        backoff: &'a mut Backoff,
+    ) -> BoxFuture<'a, Result<Reply, String>> {
         match self {
-            Self::Http(api) => api.complete(question, backoff).await,
-            Self::Command(program) => program.complete(question).await,
+            Self::Http(api) => Box::pin(api.complete(question, backoff)),
+            Self::Command(program) => Box::pin(program.complete(question)),
         }
     }
 }

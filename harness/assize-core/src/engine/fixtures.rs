@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use assize_base::sync::lock;
+use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 
 use super::flow::Flow;
@@ -146,12 +147,14 @@ impl Engine {
 
     /// Builds the run-scoped fixtures of `cases` ahead, for callers that run them again and again. They last until the
     /// engine shuts down. What goes wrong shows in the cases.
-    pub async fn prepare(self: &Arc<Self>, cases: &[Case], cancel: &Cancel) {
+    pub fn prepare<'a>(self: &'a Arc<Self>, cases: &'a [Case], cancel: &'a Cancel) -> BoxFuture<'a, ()> {
         self.run_fixtures.expect(cases);
         lock(&self.run_fixtures.0).users.clear();
-        for case in cases {
-            let _ = self.run_fixtures_of(case, cancel).await;
-        }
+        Box::pin(async move {
+            for case in cases {
+                let _ = self.run_fixtures_of(case, cancel).await;
+            }
+        })
     }
 
     /// The case's run-scoped fixtures, up to and including the first that has a fault.

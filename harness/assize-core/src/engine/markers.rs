@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use assize_base::sync::lock;
 use assize_base::{sys, text};
 use assize_judge::internal::holds_trace;
+use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 
 use super::flow::Flow;
@@ -59,7 +60,7 @@ impl Engine {
     async fn failed_probe(self: &Arc<Self>, case: &Case, cancel: &Cancel) -> Option<ProbeFailure> {
         for probe in &case.body.markers.wait_for_cli {
             let cell = lock(&self.probes.outcomes).entry(probe.written.clone()).or_default().clone();
-            if let Some(failure) = cell.get_or_init(|| Box::pin(self.probe(probe, cancel))).await {
+            if let Some(failure) = cell.get_or_init(|| self.probe(probe, cancel)).await {
                 return Some(failure.clone());
             }
         }
@@ -94,7 +95,11 @@ impl Engine {
         record
     }
 
-    async fn probe(self: &Arc<Self>, probe: &Probe, cancel: &Cancel) -> Option<ProbeFailure> {
+    fn probe<'a>(self: &'a Arc<Self>, probe: &'a Probe, cancel: &'a Cancel) -> BoxFuture<'a, Option<ProbeFailure>> {
+        Box::pin(self.run_probe(probe, cancel))
+    }
+
+    async fn run_probe(self: &Arc<Self>, probe: &Probe, cancel: &Cancel) -> Option<ProbeFailure> {
         let frame = Frame::new(self, "probe".into(), &probe.step.place, Secrets::new(&self.project.vault));
         let mut flow = Flow::new(&frame, Phase::Case, cancel);
         let fault = flow.steps(std::slice::from_ref(&probe.step), "", &Defaults::default()).await.err();

@@ -33,6 +33,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use assize_base::sync::lock;
 use assize_base::sys;
 use assize_judge::internal::{CustomJudge, Judges, Setup};
+use futures_util::future::BoxFuture;
 pub use tokio_util::sync::CancellationToken as Cancel;
 
 pub use self::clean::{Cleaned, Cleaning};
@@ -187,34 +188,38 @@ impl Engine {
     }
 
     /// Runs one case to its end, undo included: to stop it early, use `cancel` and never drop the future.
-    pub async fn execute(self: &Arc<Self>, case: &Case, cancel: &Cancel) -> CaseRecord {
-        self.execute_noting(case, cancel, &|| {}).await
+    pub fn execute<'a>(self: &'a Arc<Self>, case: &'a Case, cancel: &'a Cancel) -> BoxFuture<'a, CaseRecord> {
+        self.execute_noting(case, cancel, &|| {})
     }
 
     /// [`execute`](Self::execute), which calls `started` once the case has its locks and run-scoped fixtures.
-    pub async fn execute_noting(
-        self: &Arc<Self>,
-        case: &Case,
-        cancel: &Cancel,
-        started: &(dyn Fn() + Sync),
-    ) -> CaseRecord {
-        match self.held_back(case, cancel).await {
-            Some(held_back) => held_back,
-            None => self.run_case(case, cancel, None, started).await,
-        }
+    pub fn execute_noting<'a>(
+        self: &'a Arc<Self>,
+        case: &'a Case,
+        cancel: &'a Cancel,
+        started: &'a (dyn Fn() + Sync),
+    ) -> BoxFuture<'a, CaseRecord> {
+        Box::pin(async move {
+            match self.held_back(case, cancel).await {
+                Some(held_back) => held_back,
+                None => self.run_case(case, cancel, None, started).await,
+            }
+        })
     }
 
     /// Ends the run-scoped fixtures that are left, and returns what went wrong outside any case.
-    pub async fn shut_down(self: &Arc<Self>) -> Vec<String> {
-        let mut problems = self.end_run_fixtures().await;
-        problems.append(&mut lock(&self.probes.undo_failures));
-        problems.extend(self.journal.close().err().map(|error| format!("can't close the undo journal: {error}")));
-        // An undo that is still owed may need a file in the scratch folder.
-        if !self.journal.path().exists() && lock(&self.kept_folders).is_empty() {
-            let removed = sys::remove_folder(&self.scratch);
-            problems.extend(removed.err().map(|error| format!("can't remove {}: {error}", self.scratch.display())));
-        }
-        problems
+    pub fn shut_down(self: &Arc<Self>) -> BoxFuture<'_, Vec<String>> {
+        Box::pin(async move {
+            let mut problems = self.end_run_fixtures().await;
+            problems.append(&mut lock(&self.probes.undo_failures));
+            problems.extend(self.journal.close().err().map(|error| format!("can't close the undo journal: {error}")));
+            // An undo that is still owed may need a file in the scratch folder.
+            if !self.journal.path().exists() && lock(&self.kept_folders).is_empty() {
+                let removed = sys::remove_folder(&self.scratch);
+                problems.extend(removed.err().map(|error| format!("can't remove {}: {error}", self.scratch.display())));
+            }
+            problems
+        })
     }
 }
 

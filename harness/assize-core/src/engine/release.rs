@@ -140,12 +140,15 @@ impl<'a> Candidates<'a> {
         let first = all.iter().take(1).flat_map(|(_, command)| command.parts());
         let shared: Rc<[_]> =
             first.filter(|part| all.iter().all(|(_, other)| other.parts().any(|same| same == *part))).collect();
+        let commands = || all.iter().map(|(_, command)| *command);
+        let mut shared_words = Vec::from_iter(commands().take(1).flat_map(|first| &first.words));
+        shared_words.retain(|word| commands().all(|other| other.words.contains(word)));
+        let mut shared_values = Vec::from_iter(commands().take(1).flat_map(Command::texts).enumerate());
+        shared_values.retain(|(index, value)| commands().all(|other| other.texts().nth(*index) == Some(value)));
         let candidate = |&(owed, command): &(&'a Owed, &'a Command)| {
-            let is_own_value = |(index, value): &(usize, &str)| {
-                all.iter().any(|(_, other)| other.values.get(*index).is_none_or(|(_, same)| same != value))
-            };
+            let is_own_value = |value: &(usize, &str)| !shared_values.contains(value);
             let own_values = command.texts().enumerate().filter(is_own_value).map(|(_, value)| value).collect();
-            let is_own_word = |word: &&String| all.iter().any(|(_, other)| !other.words.contains(word));
+            let is_own_word = |word: &&String| !shared_words.contains(word);
             Candidate {
                 owed,
                 command,

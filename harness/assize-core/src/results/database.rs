@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgArguments, PgConnectOptions};
@@ -46,36 +47,35 @@ enum Error {
     NotPostgres,
 }
 
+type Answer<'a, T> = LocalBoxFuture<'a, Result<T, StoreError>>;
+
 impl Database {
     /// Also applies the migrations that the database lacks.
-    pub async fn connect(url: &str, masker: Masker) -> Result<Self, StoreError> {
-        let connect = async {
+    pub fn connect(url: &str, masker: Masker) -> Answer<'_, Self> {
+        let own = masker.clone();
+        let connect = async move {
             if !url.starts_with("postgres") {
                 return Err(Error::NotPostgres);
             }
             // PgBouncer refuses this start-up parameter.
             let options = url.parse::<PgConnectOptions>()?.extra_float_digits(None);
             let mut connection = PgConnection::connect_with(&options).await?;
-            migrate(&mut connection).await.map(|()| connection)
+            migrate(&mut connection).await.map(|()| Self { connection, masker: own })
         };
-        Ok(Self { connection: within(CONNECT_TIMEOUT, &masker, connect).await?, masker })
+        Box::pin(async move { within(CONNECT_TIMEOUT, &masker, connect).await })
     }
 
     /// The newest `most` of the runs that are wanted, newest first. They are filtered here, because PostgreSQL can't
     /// look into a document that holds a NUL.
-    pub async fn runs(
-        &mut self,
-        most: usize,
-        is_wanted: impl Fn(&RunInfo) -> bool,
-    ) -> Result<Vec<RunInfo>, StoreError> {
-        let read = async {
+    pub fn runs<'a>(&'a mut self, most: usize, is_wanted: &'a dyn Fn(&RunInfo) -> bool) -> Answer<'a, Vec<RunInfo>> {
+        let connection = &mut self.connection;
+        let read = async move {
             let (mut runs, mut offset, mut limit) = (Vec::new(), 0_i64, 100_i64);
             while runs.len() < most {
                 let select = texts("SELECT info::text FROM assize.runs ORDER BY started DESC, id LIMIT $1 OFFSET $2");
-                let page: Vec<RunInfo> =
-                    documents(read_all(&mut self.connection, select.bind(limit).bind(offset)).await?)?;
+                let page: Vec<RunInfo> = documents(read_all(connection, select.bind(limit).bind(offset)).await?)?;
                 let is_last = (page.len() as i64) < limit;
-                runs.extend(page.into_iter().filter(&is_wanted));
+                runs.extend(page.into_iter().filter(is_wanted));
                 if is_last {
                     break;
                 }
@@ -84,14 +84,14 @@ impl Database {
             runs.truncate(most);
             Ok(runs)
         };
-        within(QUERY_TIMEOUT, &self.masker, read).await
+        within(QUERY_TIMEOUT, &self.masker, read)
     }
 
-    pub async fn run_ids(&mut self) -> Result<Vec<String>, StoreError> {
-        within(QUERY_TIMEOUT, &self.masker, read_all(&mut self.connection, texts("SELECT id FROM assize.runs"))).await
+    pub fn run_ids(&mut self) -> Answer<'_, Vec<String>> {
+        within(QUERY_TIMEOUT, &self.masker, read_all(&mut self.connection, texts("SELECT id FROM assize.runs")))
     }
 
-    pub async fn run(&mut self, id: &str) -> Result<Option<(RunInfo, Vec<CaseRecord>)>, StoreError> {
+    pub fn run<'a>(&'a mut self, id: &'a str) -> Answer<'a, Option<(RunInfo, Vec<CaseRecord>)>> {
         let read = async {
             let mut transaction = self.connection.begin().await?;
             let info = stored_info(&mut transaction, id).await?;
@@ -101,18 +101,19 @@ impl Database {
             info.settle(&Tally::of(&records));
             Ok(Some((info, records)))
         };
-        within(QUERY_TIMEOUT, &self.masker, read).await
+        within(QUERY_TIMEOUT, &self.masker, read)
     }
 
     /// Adds records to a run and shows them to the findings, all or nothing. `recount` also renews the run's totals.
-    pub async fn upload(
-        &mut self,
-        info: &RunInfo,
-        records: &[CaseRecord],
+    pub fn upload<'a>(
+        &'a mut self,
+        info: &'a RunInfo,
+        records: &'a [CaseRecord],
         recount: bool,
-    ) -> Result<Tracker, StoreError> {
-        let write = async {
-            let mut transaction = self.connection.begin().await?;
+    ) -> Answer<'a, Tracker> {
+        let connection = &mut self.connection;
+        let write = async move {
+            let mut transaction = connection.begin().await?;
             statement(WRITE_LOCK).execute(&mut *transaction).await?;
             let mut whole = info.clone();
             if let Some(stored) = stored_info(&mut transaction, &info.id).await? {
@@ -131,34 +132,36 @@ impl Database {
                     .filter(|_| info.kind == super::RunKind::Test)
                     .for_each(|record| tracker.observe(record, &whole))
             };
-            let tracker = change_findings(&mut transaction, observe).await?;
+            let tracker = change_findings(&mut transaction, &observe).await?;
             Ok(transaction.commit().await.map(|()| tracker)?)
         };
-        within(QUERY_TIMEOUT, &self.masker, write).await
+        within(QUERY_TIMEOUT, &self.masker, write)
     }
 
-    pub async fn change_findings(&mut self, change: impl FnOnce(&mut Tracker)) -> Result<Tracker, StoreError> {
+    pub fn change_findings<'a>(&'a mut self, change: &'a dyn Fn(&mut Tracker)) -> Answer<'a, Tracker> {
         let write = async {
             let mut transaction = self.connection.begin().await?;
             statement(WRITE_LOCK).execute(&mut *transaction).await?;
             let tracker = change_findings(&mut transaction, change).await?;
             Ok(transaction.commit().await.map(|()| tracker)?)
         };
-        within(QUERY_TIMEOUT, &self.masker, write).await
+        within(QUERY_TIMEOUT, &self.masker, write)
     }
 }
 
-async fn within<T>(
+fn within<'a, T>(
     timeout: Duration,
-    masker: &Masker,
-    work: impl Future<Output = Result<T, Error>>,
-) -> Result<T, StoreError> {
-    let cause = match tokio::time::timeout(timeout, work).await {
-        Ok(Ok(done)) => return Ok(done),
-        Ok(Err(error)) => masker.mask(&error.to_string()),
-        Err(_) => format!("no answer within {} s", timeout.as_secs()),
-    };
-    Err(StoreError::Other(format!("can't use the database: {cause}")))
+    masker: &'a Masker,
+    work: impl Future<Output = Result<T, Error>> + 'a,
+) -> Answer<'a, T> {
+    Box::pin(async move {
+        let cause = match tokio::time::timeout(timeout, work).await {
+            Ok(Ok(done)) => return Ok(done),
+            Ok(Err(error)) => masker.mask(&error.to_string()),
+            Err(_) => format!("no answer within {} s", timeout.as_secs()),
+        };
+        Err(StoreError::Other(format!("can't use the database: {cause}")))
+    })
 }
 
 async fn read_all(
@@ -267,7 +270,7 @@ async fn put_records(connection: &mut PgConnection, run: &str, records: &[CaseRe
 }
 
 /// The caller must hold the write lock.
-async fn change_findings(connection: &mut PgConnection, change: impl FnOnce(&mut Tracker)) -> Result<Tracker, Error> {
+async fn change_findings(connection: &mut PgConnection, change: &dyn Fn(&mut Tracker)) -> Result<Tracker, Error> {
     let stored = texts("SELECT item::text FROM assize.feedback ORDER BY id").fetch_all(&mut *connection).await?;
     let stored: Vec<Item> = stored.iter().map(|text| serde_json::from_str(text)).collect::<Result<_, _>>()?;
     let mut tracker = Tracker::new(stored.clone());

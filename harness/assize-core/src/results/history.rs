@@ -48,7 +48,7 @@ impl<'a> History<'a> {
         let project = self.project;
         let is_wanted = |run: &RunInfo| is_shown(project, run.profile.as_deref());
         let mut runs = match &mut self.database {
-            Some(database) => database.runs(most, is_wanted).await?,
+            Some(database) => database.runs(most, &is_wanted).await?,
             None => Vec::new(),
         };
         let local = RunFolder::all(&self.project.results()).into_iter().rev().map(|folder| current_info(&folder));
@@ -77,7 +77,7 @@ impl<'a> History<'a> {
                 && other.totals.total > 0
         };
         let mut earlier: Vec<_> = match &mut self.database {
-            Some(database) => database.runs(most, is_earlier).await.unwrap_or_default(),
+            Some(database) => database.runs(most, &is_earlier).await.unwrap_or_default(),
             None => {
                 let own = run.folder_name();
                 let older = RunFolder::all(&self.project.results())
@@ -260,7 +260,7 @@ impl<'a> History<'a> {
     /// The most pressing first: of the chosen profile, or of all if none is.
     pub async fn findings(&mut self) -> Result<Vec<Item>, StoreError> {
         let mut items = match &mut self.database {
-            Some(database) => database.change_findings(|_| {}).await?.items(),
+            Some(database) => database.change_findings(&|_| {}).await?.items(),
             None => feedback::read(self.project)?,
         };
         items.retain(|item| is_shown(self.project, item.profile.as_deref()));
@@ -270,7 +270,7 @@ impl<'a> History<'a> {
     pub async fn resolve(&mut self, ids: &[String], note: &str, warnings: &mut Vec<String>) -> Result<(), StoreError> {
         let resolve = |tracker: &mut Tracker| ids.iter().for_each(|id| _ = tracker.resolve(id, note));
         if let Some(database) = &mut self.database {
-            database.change_findings(resolve).await?;
+            database.change_findings(&resolve).await?;
         }
         feedback::update(self.project, warnings, |tracker| {
             resolve(tracker);

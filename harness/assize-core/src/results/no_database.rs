@@ -16,7 +16,7 @@ impl Database {
         ))
     }
 
-    pub async fn runs(&mut self, _: usize, _: impl Fn(&RunInfo) -> bool) -> Result<Vec<RunInfo>, StoreError> {
+    pub async fn runs(&mut self, _: usize, _: &dyn Fn(&RunInfo) -> bool) -> Result<Vec<RunInfo>, StoreError> {
         match *self {}
     }
 
@@ -32,7 +32,7 @@ impl Database {
         match *self {}
     }
 
-    pub async fn change_findings(&mut self, _: impl FnOnce(&mut Tracker)) -> Result<Tracker, StoreError> {
+    pub async fn change_findings(&mut self, _: &dyn Fn(&mut Tracker)) -> Result<Tracker, StoreError> {
         match *self {}
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fs::File;
 
+use futures_util::future::LocalBoxFuture;
+
 use super::feedback::{self, Item, Tracker};
 use super::report::{self, Digest, Report, ReportExtras, Since};
 use super::{History, RunFolder, RunInfo, RunKind, health, webhook};
@@ -33,7 +35,15 @@ impl<'a> Publisher<'a> {
     }
 
     /// Derives everything from the folder's `cases.jsonl`.
-    pub async fn publish(&self, folder: &RunFolder, extras: &ReportExtras) -> Result<Published, StoreError> {
+    pub fn publish(
+        self,
+        folder: &'a RunFolder,
+        extras: &'a ReportExtras,
+    ) -> LocalBoxFuture<'a, Result<Published, StoreError>> {
+        Box::pin(self.publish_whole(folder, extras))
+    }
+
+    async fn publish_whole(self, folder: &RunFolder, extras: &ReportExtras) -> Result<Published, StoreError> {
         let _only_writer = folder.hold()?;
         let (mut info, mut digest, mut warnings) = (folder.info()?, Digest::default(), Vec::new());
         report::start_logs(folder)?;

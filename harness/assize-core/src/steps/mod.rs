@@ -83,7 +83,6 @@ pub struct Context<'a> {
     pub session: &'a Session,
     pub client: &'a Client,
     pub limit: Limit<'a>,
-    #[cfg_attr(not(feature = "sql"), expect(dead_code, reason = "only queries care"))]
     pub is_undo: bool,
     /// Whether the step is in a branch of `parallel`.
     pub is_parallel: bool,
