@@ -11,6 +11,7 @@ use hyper::{HeaderMap, Method, StatusCode};
 
 use super::prompt::Api;
 use crate::steps::capture::past_limit;
+use crate::steps::chat::{Completion, read_response};
 
 /// The headers that change what a model answers. No other header is kept.
 const TELLING_HEADERS: [&str; 3] = ["anthropic-beta", "anthropic-version", "openai-beta"];
@@ -77,12 +78,25 @@ pub struct Received {
     pub is_replayed: bool,
     pub has_ended: bool,
     pub latest: Option<Instant>,
+    /// Decoded on first use, and again after more of the response has come.
+    completion: Option<Result<Completion, String>>,
 }
 
 impl Received {
     pub fn is_event_stream(&self) -> bool {
         let starts_like_one = ["data:", "event:"].iter().any(|field| self.body.starts_with(field.as_bytes()));
         starts_like_one || self.content_type.to_lowercase().starts_with("text/event-stream")
+    }
+
+    /// `Err` says why there is no whole answer.
+    pub fn completion(&mut self, api: Api) -> &Result<Completion, String> {
+        let is_stream = self.is_event_stream();
+        self.completion.get_or_insert_with(|| match (self.status, &self.loss) {
+            (None, _) => Err("no response came".into()),
+            (Some(status), _) if !(200..300).contains(&status) => Err(format!("the model answered {status}")),
+            (_, Some(loss)) => Err(loss.clone()),
+            (_, None) => read_response(api, &self.body, is_stream),
+        })
     }
 }
 
@@ -96,13 +110,14 @@ impl ModelCall {
     }
 
     /// Whether this is a `chat` step's request to an agent that only speaks a model's protocol, as shows by the agent's
-    /// calls through a gateway meanwhile.
+    /// calls through a gateway meanwhile. `all` is in the order in which the calls began.
     pub fn is_relayed(&self, all: &[Arc<Self>]) -> bool {
         if self.caller == Caller::Gateway {
             return false;
         }
         let latest = self.received().latest.unwrap_or_else(Instant::now);
-        all.iter().any(|other| other.caller == Caller::Gateway && (self.began..=latest).contains(&other.began))
+        let later = &all[all.partition_point(|other| other.began < self.began)..];
+        later.iter().take_while(|other| other.began <= latest).any(|other| other.caller == Caller::Gateway)
     }
 }
 
@@ -112,7 +127,8 @@ pub struct Receiver(pub Arc<ModelCall>);
 impl Receiver {
     pub fn head(&self, status: StatusCode, headers: &HeaderMap) {
         let mut received = self.0.received();
-        (received.status, received.latest) = (Some(status.as_u16()), Some(Instant::now()));
+        received.status = Some(status.as_u16());
+        (received.latest, received.completion) = (Some(Instant::now()), None);
         received.content_type = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or_default().into();
         if headers.get(CONTENT_ENCODING).is_some_and(|coding| coding != "identity") {
             received.loss = Some("the response is compressed".into());
@@ -121,7 +137,7 @@ impl Receiver {
 
     pub fn chunk(&self, bytes: &[u8]) {
         let mut received = self.0.received();
-        received.latest = Some(Instant::now());
+        (received.latest, received.completion) = (Some(Instant::now()), None);
         if received.body.len() + bytes.len() > self.0.limit {
             (received.body, received.loss) = (Vec::new(), Some(past_limit("response", self.0.limit)));
         }

@@ -1,11 +1,12 @@
 //! Counts what a case's models use: each call through a gateway, and each turn that made no such call.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use assize_base::sync::lock;
 
-use super::{CallLog, Caller, StepCalls};
+use super::{CallLog, ModelCall, StepCalls};
 use crate::cost::{Budget, Charge, Unknown, add_spent};
 use crate::fault::Fault;
 use crate::record::Spent;
@@ -13,8 +14,8 @@ use crate::record::Spent;
 #[derive(Default)]
 pub struct Meter {
     spent: Option<Spent>,
-    /// The positions in the log of the calls that are counted.
-    counted: HashSet<usize>,
+    /// The calls through a gateway that aren't in `spent` yet.
+    pub(super) uncounted: Vec<Arc<ModelCall>>,
     /// What a budget has missed.
     warnings: BTreeSet<String>,
 }
@@ -37,17 +38,11 @@ impl CallLog {
 
     /// Counts the calls through a gateway that have ended since the last time.
     pub fn charge_gateway_calls(&self, budget: &Budget) {
-        if !self.has_gateway() {
-            return;
-        }
-        let all = self.all();
-        for (position, call) in all.iter().enumerate() {
-            let is_due = call.caller == Caller::Gateway && call.received().has_ended;
-            if is_due && lock(&self.meter).counted.insert(position) {
-                let one = StepCalls::new(std::slice::from_ref(call));
-                if let Some(charge) = one.charge(&self.host.project.settings.prices) {
-                    self.charge(&charge, one.was_replayed(), budget);
-                }
+        let ended: Vec<_> = lock(&self.meter).uncounted.extract_if(.., |call| call.received().has_ended).collect();
+        for call in ended {
+            let one = StepCalls::new(&[call]);
+            if let Some(charge) = one.charge(&self.host.project.settings.prices) {
+                self.charge(&charge, one.was_replayed(), budget);
             }
         }
     }

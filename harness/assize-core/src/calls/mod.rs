@@ -30,6 +30,7 @@ pub struct CallLog {
     fixtures: Mutex<Vec<FixtureHost>>,
     /// Unset where nothing is recorded or replayed, as in a benchmark.
     cassette: OnceLock<Cassette>,
+    /// In the order in which they began.
     calls: Mutex<Vec<Arc<ModelCall>>>,
     /// The gateways that it has started.
     pub gateways: Mutex<Vec<Arc<Sharing>>>,
@@ -42,6 +43,7 @@ pub struct CallLog {
     meter: Mutex<meter::Meter>,
     /// Whether its undos have begun. They may call a model whatever the budget says.
     pub is_ending: AtomicBool,
+    /// Whether its steps failed. A recording that masks the cause of that could pass when it is replayed.
     has_failed: AtomicBool,
 }
 
@@ -114,8 +116,14 @@ impl CallLog {
 
     /// Notes a call. Its response is to be passed to the receiver.
     pub fn begin(&self, request: ModelRequest, caller: Caller, limit: usize) -> Receiver {
+        // The call takes its time under the lock, which keeps the list in order.
+        let mut calls = lock(&self.calls);
         let call = Arc::new(ModelCall::new(request, caller, limit));
-        lock(&self.calls).push(call.clone());
+        calls.push(call.clone());
+        drop(calls);
+        if caller == Caller::Gateway {
+            lock(&self.meter).uncounted.push(call.clone());
+        }
         Receiver(call)
     }
 
@@ -126,8 +134,7 @@ impl CallLog {
     /// The calls that have begun since `start`.
     pub fn since(&self, start: Instant) -> StepCalls {
         let calls = lock(&self.calls);
-        let count = calls.iter().rev().take_while(|call| call.began >= start).count();
-        StepCalls::new(&calls[calls.len() - count..])
+        StepCalls::new(&calls[calls.partition_point(|call| call.began < start)..])
     }
 
     /// The recorded response. `None` if the call is to be sent.

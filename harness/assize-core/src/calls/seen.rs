@@ -1,6 +1,6 @@
 //! What checks see of the calls that were made during a step.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 use std::sync::{Arc, OnceLock};
 
@@ -11,7 +11,7 @@ use super::prompt::{Api, Prompt};
 use crate::cost::{Charge, Prices};
 use crate::expr::{self, Fields, Value};
 use crate::record::{Usage, millis};
-use crate::steps::chat::{Completion, Ending, ToolCall, read_response, result_in};
+use crate::steps::chat::{Completion, Ending, ToolCall, result_in};
 
 const NO_GATEWAY: &str = "there are no `model_calls`: this step asked no model, and neither the case nor its fixtures \
     have started a `gateway`";
@@ -54,27 +54,17 @@ fn unread_tools(request: &Json, completion: &Completion) -> Option<&'static str>
 
 impl Seen {
     fn read(call: &ModelCall) -> Option<Self> {
-        let (api, received) = (call.request.api()?, call.received());
-        let completion = match (received.status, &received.loss) {
-            (None, _) => Err("no response came".into()),
-            (Some(status), _) if !(200..300).contains(&status) => Err(format!("the model answered {status}")),
-            (_, Some(loss)) => Err(loss.clone()),
-            (_, None) => read_response(api, &received.body, received.is_event_stream()),
-        };
-        let request = serde_json::from_slice(&call.request.body).unwrap_or_default();
-        let answer = completion.map(|completion| Answer {
-            unread_tools: unread_tools(&request, &completion),
+        let api = call.request.api()?;
+        let request: Json = serde_json::from_slice(&call.request.body).unwrap_or_default();
+        let mut received = call.received();
+        let answer = received.completion(api).as_ref().map_err(String::clone).map(|completion| Answer {
+            unread_tools: unread_tools(&request, completion),
             tools: (completion.calls.iter())
-                .map(|call| {
-                    let arguments = expr::parse_exact_json(&call.arguments).or_else(|_| call.parsed());
-                    let arguments = Some(arguments.unwrap_or_else(|_| call.arguments.as_str().into()));
-                    let result = call.result.clone();
-                    (call.id.clone(), ToolCall { name: call.name.clone(), arguments, ms: None, result })
-                })
+                .map(|call| (call.id.clone(), ToolCall { ms: None, ..call.for_checks() }))
                 .collect(),
-            reply: completion.text,
+            reply: completion.text.clone(),
             usage: completion.usage,
-            finish_reason: completion.finish_reason,
+            finish_reason: completion.finish_reason.clone(),
         });
         Some(Self {
             api,
@@ -131,13 +121,20 @@ impl StepCalls {
     fn seen(&self) -> &[Seen] {
         self.read.get_or_init(|| {
             let mut all: Vec<Seen> = Vec::new();
+            // By its id, each tool call that has no result yet: its position in `all`, and in that answer's `tools`.
+            let mut waiting = HashMap::<String, Vec<(usize, usize)>>::new();
             for seen in self.calls.iter().filter_map(|call| Seen::read(call)) {
-                let messages = Prompt::read(seen.api, &seen.request).messages;
-                let earlier = all.iter_mut().filter_map(|earlier| earlier.answer.as_mut().ok());
-                for (id, call) in earlier.flat_map(|answer| &mut answer.tools).filter(|(_, call)| call.result.is_none())
-                {
-                    let result = messages.iter().rfind(|message| message.tool_call_id == Some(id));
-                    call.result = result.map(|message| result_in(&message.content));
+                for message in Prompt::read(seen.api, &seen.request).messages.iter().rev() {
+                    for (earlier, tool) in message.tool_call_id.and_then(|id| waiting.remove(id)).unwrap_or_default() {
+                        if let Ok(answer) = &mut all[earlier].answer {
+                            answer.tools[tool].1.result = Some(result_in(&message.content));
+                        }
+                    }
+                }
+                for (tool, (id, call)) in seen.answer.iter().flat_map(|answer| &answer.tools).enumerate() {
+                    if call.result.is_none() {
+                        waiting.entry(id.clone()).or_default().push((all.len(), tool));
+                    }
                 }
                 all.push(seen);
             }

@@ -107,7 +107,7 @@ pub struct Call {
     pub span: (f64, f64),
     /// Whether the provider runs the tool itself, so that the call wants no result from us.
     pub runs_on_server: bool,
-    /// What the provider tells of the result of such a call.
+    /// What the provider or the agent tells of the result of a call that it ran itself.
     pub result: Option<Json>,
 }
 
@@ -119,6 +119,16 @@ impl Call {
     /// For checks: long numbers keep their digits, and a repeated key is marked.
     pub fn parsed_exactly(&self) -> serde_json::Result<Json> {
         crate::expr::parse_exact_json(&self.arguments).or_else(|_| self.parsed())
+    }
+
+    /// Arguments that aren't JSON stay text.
+    pub fn for_checks(&self) -> ToolCall {
+        ToolCall {
+            name: self.name.clone(),
+            arguments: Some(self.parsed_exactly().unwrap_or_else(|_| self.arguments.as_str().into())),
+            ms: Some(to_a_microsecond(self.span.1 - self.span.0)),
+            result: self.result.clone(),
+        }
     }
 }
 
@@ -227,11 +237,6 @@ impl Completion {
         turn.say_after(turn.tools.len(), &self.text);
         turn.add_usage(self.usage);
         turn.finish_reason.clone_from(&self.finish_reason);
-        turn.tools.extend(self.calls.iter().map(|call| ToolCall {
-            name: call.name.clone(),
-            arguments: Some(call.parsed_exactly().unwrap_or_else(|_| call.arguments.as_str().into())),
-            ms: Some(to_a_microsecond(call.span.1 - call.span.0)),
-            result: call.result.clone(),
-        }));
+        turn.tools.extend(self.calls.iter().map(Call::for_checks));
     }
 }
