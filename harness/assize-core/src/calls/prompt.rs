@@ -3,6 +3,8 @@
 use serde::Serialize;
 use serde_json::Value as Json;
 
+use crate::steps::chat::items;
+
 /// The APIs whose requests and responses Assize understands.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Api {
@@ -59,7 +61,7 @@ pub enum ToolChoice<'a> {
 impl<'a> Prompt<'a> {
     pub fn read(api: Api, request: &'a Json) -> Self {
         let mut prompt = Self {
-            tools: list(&request["tools"]).iter().filter_map(tool).collect(),
+            tools: items(&request["tools"]).iter().filter_map(tool).collect(),
             tool_choice: tool_choice(&request["tool_choice"]),
             output_schema: output_schema(request),
             ..Self::default()
@@ -72,7 +74,7 @@ impl<'a> Prompt<'a> {
         if messages.is_string() {
             prompt.add("user", messages);
         }
-        for message in list(messages) {
+        for message in items(messages) {
             match message["role"].as_str() {
                 Some("tool") => prompt.add_result(&message["tool_call_id"], &message["content"]),
                 Some(role) => prompt.add(role, &message["content"]),
@@ -97,7 +99,7 @@ impl<'a> Prompt<'a> {
         }
         // Anthropic's API has the results of tools inside a user's message.
         let before = self.messages.len();
-        for block in list(content).iter().filter(|block| block["type"] == "tool_result") {
+        for block in items(content).iter().filter(|block| block["type"] == "tool_result") {
             self.add_result(&block["tool_use_id"], &block["content"]);
         }
         if self.messages.len() == before || !text.is_empty() {
@@ -106,20 +108,16 @@ impl<'a> Prompt<'a> {
     }
 
     fn add_result(&mut self, id: &'a Json, content: &Json) {
-        let has_text = list(content).iter().any(|part| part["text"].is_string());
+        let has_text = items(content).iter().any(|part| part["text"].is_string());
         let is_text = has_text || content.is_string() || content.is_null();
         let content = if is_text { text_in(content) } else { content.to_string() };
         self.messages.push(Message { role: "tool", content, tool_call_id: id.as_str() });
     }
 }
 
-fn list(json: &Json) -> &[Json] {
-    json.as_array().map_or(&[], Vec::as_slice)
-}
-
 /// The text of content that is a string, or a list of parts.
 fn text_in(content: &Json) -> String {
-    let parts = list(content).iter().map(|part| &part["text"]);
+    let parts = items(content).iter().map(|part| &part["text"]);
     parts.chain([content]).filter_map(Json::as_str).collect::<Vec<_>>().join("\n")
 }
 

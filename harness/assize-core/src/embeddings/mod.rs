@@ -39,7 +39,7 @@ impl Embeddings {
 }
 
 /// A cassette's embeddings.
-#[derive(Clone, Default, Deserialize, Serialize)]
+#[derive(Deserialize, Serialize)]
 pub struct Recording {
     pub model: Option<String>,
     /// By the SHA-256 of the text that was sent.

@@ -30,7 +30,7 @@ use self::input::{Image, Input};
 pub use self::model::{Completion, Ending};
 use self::turn::Turn;
 pub use self::turn::{ToolCall, result_in};
-pub use self::wire::read_response;
+pub use self::wire::{items, read_response};
 use super::{Context, Execution, Implied, Outcome, Report};
 use crate::engine::flow::{At, Flow};
 use crate::expr::{Template, Vars};

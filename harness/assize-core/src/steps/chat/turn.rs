@@ -22,6 +22,11 @@ pub struct ToolCall {
 }
 
 impl ToolCall {
+    /// Arguments that stayed text, such as cut JSON or Python's `repr`, have no fields to check.
+    pub fn has_known_arguments(&self) -> bool {
+        self.arguments.as_ref().is_some_and(|arguments| !arguments.is_string())
+    }
+
     /// What isn't known is left out, so that a check of it fails.
     pub fn to_json(&self) -> Json {
         let mut json = json!({"name": self.name, "ms": self.ms});
@@ -45,13 +50,6 @@ impl fmt::Display for ToolCall {
 /// A tool's result as checks see it: parsed if it is JSON.
 pub fn result_in(text: &str) -> Json {
     expr::parse_exact_json(text).unwrap_or_else(|_| text.into())
-}
-
-impl ToolCall {
-    /// Arguments that stayed text, such as cut JSON or Python's `repr`, have no fields to check.
-    pub fn has_known_arguments(&self) -> bool {
-        self.arguments.as_ref().is_some_and(|arguments| !arguments.is_string())
-    }
 }
 
 pub struct Turn {

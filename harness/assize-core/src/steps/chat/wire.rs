@@ -225,6 +225,11 @@ fn decode<A: ModelApi>(body: &[u8], is_stream: bool) -> Result<Completion, Strin
     if has_ended { Ok(decoder.completion()) } else { Err(format!("the stream ended without {}", A::END)) }
 }
 
+/// Whether the event only keeps the connection open.
+pub fn is_ping(event: &sse::Event) -> bool {
+    event.name == "ping" || (event.data.trim().is_empty() && event.name != "error")
+}
+
 /// The event's data. An error event, by its name or by its content, is the `Err`.
 pub fn json_of(event: &sse::Event) -> Result<Json, String> {
     match serde_json::from_str::<Json>(&event.data) {

@@ -14,10 +14,10 @@ use self::handler::Gateway;
 pub use self::sharing::{Sharing, join_gateways, take_turns};
 use self::upstream::Upstream;
 use super::http::request;
-use super::listen::server;
+use super::listen::{Listening, server};
 use super::{Execution, Operation, Outcome, StepKind};
 use crate::cassette::Ignored;
-use crate::expr::{Fields, Template, Value};
+use crate::expr::Template;
 use crate::fault;
 use crate::load::Reader;
 use crate::load::keys::{Keys, keys};
@@ -87,20 +87,11 @@ impl Operation for Options {
             calls.note_gateway();
             report.action = context.clip(&format!("gateway to {name}"));
             report.started = true;
-            Ok(Some(Arc::new(Started(format!("http://{address}"))) as _))
+            Ok(Some(Arc::new(Listening { url: format!("http://{address}") }) as _))
         })
     }
 
     fn fields(&self) -> &'static [&'static str] {
         KIND.fields
-    }
-}
-
-/// The gateway's URL.
-struct Started(String);
-
-impl Fields for Started {
-    fn field(&self, name: &str) -> Option<Result<Value, String>> {
-        (name == "url").then(|| Ok(self.0.as_str().into()))
     }
 }

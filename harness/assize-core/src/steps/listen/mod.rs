@@ -59,8 +59,9 @@ impl Operation for Listen {
     }
 }
 
-struct Listening {
-    url: String,
+/// The result of a step that has started a server.
+pub struct Listening {
+    pub url: String,
 }
 
 impl Fields for Listening {

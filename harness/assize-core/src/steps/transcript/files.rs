@@ -8,7 +8,7 @@ use assize_base::sys;
 
 use crate::expr;
 
-pub fn is_glob(path: &str) -> bool {
+fn is_glob(path: &str) -> bool {
     path.contains(['*', '?'])
 }
 

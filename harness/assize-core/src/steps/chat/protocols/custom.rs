@@ -120,7 +120,7 @@ impl Script {
         for (name, value) in NAMES.into_iter().zip(own) {
             flow.vars.set(&name.into(), Some(value));
         }
-        // `images` came after the other names, so a variable of that name only gives way to images that are sent.
+        // A case's own variable `images` is only replaced in a turn that sends images.
         if !input.images.is_empty() || flow.vars.get("images").is_none() {
             let image = |image: &Image| json!({"source": image.source, "url": image.url()});
             flow.vars.set(&"images".into(), Some(expr::from_json(&input.images.iter().map(image).collect())));

@@ -10,7 +10,7 @@ use crate::steps::chat::endpoint::{Auth, KeyHeader};
 use crate::steps::chat::input::Input;
 use crate::steps::chat::model::{self, Call, Completion, Ending, ModelApi};
 use crate::steps::chat::turn::usage_in;
-use crate::steps::chat::wire::{Decoder, EventKind, items, json_of, text_of, unless_error};
+use crate::steps::chat::wire::{Decoder, EventKind, is_ping, items, json_of, text_of, unless_error};
 use crate::steps::sse;
 
 pub const PROTOCOL: Definition = Definition { name: "openai", keys: model::KEYS, load: model::load::<Choice> };
@@ -132,7 +132,7 @@ impl Decoder for Choice {
         match event.data.trim() {
             "[DONE]" if self.has_begun => Ok(EventKind::End),
             "[DONE]" => Err("the stream was `[DONE]` without any answer".into()),
-            data if event.name == "ping" || (data.is_empty() && event.name != "error") => Ok(EventKind::Ping),
+            _ if is_ping(event) => Ok(EventKind::Ping),
             _ => self.take(&json_of(event)?, "delta", ms).map(|()| EventKind::Chunk),
         }
     }

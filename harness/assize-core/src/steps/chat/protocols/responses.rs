@@ -10,7 +10,7 @@ use crate::steps::chat::endpoint::{Auth, KeyHeader};
 use crate::steps::chat::input::Input;
 use crate::steps::chat::model::{self, Call, Completion, Ending, ModelApi};
 use crate::steps::chat::turn::{result_in, usage_in};
-use crate::steps::chat::wire::{Decoder, EventKind, items, json_of, reported, text_of, unless_error};
+use crate::steps::chat::wire::{Decoder, EventKind, is_ping, items, json_of, reported, text_of, unless_error};
 use crate::steps::sse;
 
 pub const PROTOCOL: Definition = Definition { name: "responses", keys: model::KEYS, load: model::load::<Output> };
@@ -103,7 +103,7 @@ impl Decoder for Output {
     fn event(&mut self, event: &sse::Event, ms: f64) -> Result<EventKind, String> {
         match event.data.trim() {
             "[DONE]" => return Err(format!("the stream was `[DONE]` before {}", Self::END)),
-            data if event.name == "ping" || (data.is_empty() && event.name != "error") => return Ok(EventKind::Ping),
+            _ if is_ping(event) => return Ok(EventKind::Ping),
             _ => {}
         }
         let json = json_of(event)?;

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::steps::chat::wire::{Decoder, EventKind, items, json_of, text_of};
+use crate::steps::chat::wire::{Decoder, EventKind, is_ping, items, json_of, text_of};
 use crate::steps::sse;
 
 #[derive(Clone, Default)]
@@ -128,7 +128,7 @@ impl Decoder for Task {
     const END: &str = "a message, or a status that ends or interrupts the task";
 
     fn event(&mut self, event: &sse::Event, _: f64) -> Result<EventKind, String> {
-        if event.name == "ping" || (event.data.trim().is_empty() && event.name != "error") {
+        if is_ping(event) {
             return Ok(EventKind::Ping);
         }
         self.take(&json_of(event)?)?;

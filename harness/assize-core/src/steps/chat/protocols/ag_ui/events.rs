@@ -8,8 +8,8 @@ use super::json_patch;
 use crate::expr;
 use crate::record::Usage;
 use crate::steps::chat::model::Call;
-use crate::steps::chat::turn::{ToolCall, Turn, result_in, to_a_microsecond};
-use crate::steps::chat::wire::{Decoder, EventKind, items, json_of, reported, text_of};
+use crate::steps::chat::turn::{Turn, result_in};
+use crate::steps::chat::wire::{Decoder, EventKind, is_ping, items, json_of, reported, text_of};
 use crate::steps::sse;
 
 #[derive(Default)]
@@ -34,7 +34,6 @@ pub struct Run {
 
 pub struct Reported {
     pub call: Call,
-    pub result: Option<Json>,
     /// Its message's position in `messages`, and its own in that message; `None` once a snapshot has replaced them.
     place: Option<(usize, usize)>,
 }
@@ -69,12 +68,7 @@ impl Run {
         turn.add_usage(self.usage);
         turn.finish_reason.clone_from(&self.outcome);
         turn.state = Some(self.state.clone());
-        turn.tools.extend(self.calls.iter().map(|Reported { call, result, .. }| ToolCall {
-            name: call.name.clone(),
-            arguments: Some(call.parsed_exactly().unwrap_or_else(|_| call.arguments.as_str().into())),
-            ms: Some(to_a_microsecond(call.span.1 - call.span.0)),
-            result: result.clone(),
-        }));
+        turn.tools.extend(self.calls.iter().map(|reported| reported.call.for_checks()));
     }
 
     /// The position of the message with this id, which is added if it is new.
@@ -105,7 +99,7 @@ impl Run {
         let known = self.call_positions.get(&id).copied();
         let position = match (known, event["toolCallName"].as_str()) {
             // Some models number their calls anew in each response.
-            (Some(known), name) if name.is_none() || self.calls[known].result.is_none() => known,
+            (Some(known), name) if name.is_none() || self.calls[known].call.result.is_none() => known,
             (_, Some(name)) => {
                 let message = self.message(event["parentMessageId"].as_str().unwrap_or(&id), "assistant");
                 let written = json!({"id": id, "type": "function", "function": {"name": name, "arguments": ""}});
@@ -118,7 +112,7 @@ impl Run {
             }
             (_, None) => return Err(format!("`{}` came for a tool call that never started", text_of(&event["type"]))),
         };
-        let (Reported { call, place, .. }, delta) = (&mut self.calls[position], text_of(&event["delta"]));
+        let (Reported { call, place }, delta) = (&mut self.calls[position], text_of(&event["delta"]));
         call.arguments.push_str(delta);
         call.span.1 = ms;
         if let Some((message, index)) = *place {
@@ -129,16 +123,16 @@ impl Run {
 
     fn add_call(&mut self, call: Call, place: Option<(usize, usize)>) -> usize {
         self.call_positions.insert(call.id.clone(), self.calls.len());
-        self.calls.push(Reported { call, result: None, place });
+        self.calls.push(Reported { call, place });
         self.calls.len() - 1
     }
 
     /// `message` is a result's event, or a tool's message in a snapshot.
     fn take_result(&mut self, message: &Json, ms: f64) {
         let position = self.call_positions.get(text_of(&message["toolCallId"]));
-        if let Some(reported) = position.map(|position| &mut self.calls[*position]).filter(|it| it.result.is_none()) {
-            reported.result = Some(result_in(&text_in(&message["content"])));
-            reported.call.span.1 = ms;
+        if let Some(call) = position.map(|position| &mut self.calls[*position].call).filter(|it| it.result.is_none()) {
+            call.result = Some(result_in(&text_in(&message["content"])));
+            call.span.1 = ms;
         }
     }
 
@@ -197,7 +191,7 @@ impl Decoder for Run {
     const END: &str = "`RUN_FINISHED`";
 
     fn event(&mut self, event: &sse::Event, ms: f64) -> Result<EventKind, String> {
-        if event.name == "ping" || (event.data.trim().is_empty() && event.name != "error") {
+        if is_ping(event) {
             return Ok(EventKind::Ping);
         }
         let json = json_of(event)?;

@@ -97,9 +97,9 @@ impl AgUi {
 
             // An agent needn't report the results of its own tools, so only calls of ours are waiting for one.
             let names = toolbox.names();
-            let calls = (first_call..).zip(&run.calls).filter(|(_, call)| call.result.is_none());
+            let calls = (first_call..).zip(run.calls.iter().map(|reported| &reported.call));
             let calls: Vec<_> =
-                calls.map(|(at, it)| (at, &it.call)).filter(|(_, call)| names.contains(&&*call.name)).collect();
+                calls.filter(|(_, call)| call.result.is_none() && names.contains(&&*call.name)).collect();
             let results = toolbox.run(&calls, &mut exchange).await?;
             let answers = results
                 .texts
