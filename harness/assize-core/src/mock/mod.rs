@@ -24,10 +24,7 @@ use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use hyper::{Method, Response, StatusCode};
 use serde_json::{Value as Json, json};
 
-use self::anthropic::Anthropic;
 use self::clock::Clock;
-use self::openai::OpenAi;
-use self::responses::Responses;
 use self::rules::{Answer, Conversation, Rules};
 use crate::calls::prompt::{Api, Prompt};
 use crate::project::Project;
@@ -71,13 +68,6 @@ impl Completion<'_> {
             }
         }
     }
-}
-
-/// How one API writes an answer.
-trait Protocol {
-    fn whole(completion: &Completion<'_>) -> Json;
-    /// Each as it is written to the stream.
-    fn events(completion: &Completion<'_>) -> Vec<String>;
 }
 
 /// An event that is named after its `type`.
@@ -169,16 +159,16 @@ impl MockModel {
         };
         let completion = self.completion(api, request, text::sha256(body)[..24].to_owned())?;
         let mut events = match api {
-            Api::ChatCompletions => OpenAi::events(&completion),
-            Api::Responses => Responses::events(&completion),
-            Api::Messages => Anthropic::events(&completion),
+            Api::ChatCompletions => openai::events(&completion),
+            Api::Responses => responses::events(&completion),
+            Api::Messages => anthropic::events(&completion),
         };
         let due = self.pace(came);
         if request["stream"] != true {
             let answer = match api {
-                Api::ChatCompletions => OpenAi::whole(&completion),
-                Api::Responses => Responses::whole(&completion),
-                Api::Messages => Anthropic::whole(&completion),
+                Api::ChatCompletions => openai::whole(&completion),
+                Api::Responses => responses::whole(&completion),
+                Api::Messages => anthropic::whole(&completion),
             };
             return Ok(self.whole_at(due(events.len() - 1), &answer, is_cut).await);
         }
