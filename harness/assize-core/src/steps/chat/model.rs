@@ -1,8 +1,5 @@
 //! An agent that is a bare model. A turn asks it, runs the tools that it calls, and asks again.
 
-use std::fmt;
-use std::marker::PhantomData;
-
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value as Json, json};
 
@@ -36,19 +33,18 @@ keys! {
 }
 
 /// What differs between the models' APIs. A value of the type puts one response together, and does no I/O.
-pub trait ModelApi: Decoder + Default + Send + 'static {
-    const PATH: &[&str];
-    const AUTH: Auth;
-
-    fn tool(name: &str, description: String, parameters: Json) -> Json;
-    fn user_message(input: &Input) -> Json;
+pub trait ModelApi: Decoder {
+    fn path(&self) -> &'static [&'static str];
+    fn auth(&self) -> Auth;
+    fn tool(&self, name: &str, description: String, parameters: Json) -> Json;
+    fn user_message(&self, input: &Input) -> Json;
     /// Adds the conversation to `body`, and whatever else this API needs.
-    fn fill_request(body: &mut Map<String, Json>, system: Option<&str>, messages: &[Json]);
+    fn fill_request(&self, body: &mut Map<String, Json>, system: Option<&str>, messages: &[Json]);
     /// Takes a response that wasn't streamed.
     fn read_whole(&mut self, response: &Json, ms: f64) -> Result<(), String>;
     fn completion(&self) -> Completion;
     /// The messages that put this response in the history. `results` has each call that the server doesn't run itself.
-    fn history(self, results: Vec<(&Call, String)>) -> Vec<Json>;
+    fn history(self: Box<Self>, results: Vec<(&Call, String)>) -> Vec<Json>;
 }
 
 /// One response of a model, in no particular protocol.
@@ -132,27 +128,25 @@ impl Call {
     }
 }
 
-struct Model<A> {
+#[derive(Debug)]
+struct Model {
     endpoint: Endpoint,
     keys: ModelKeys,
     tools: Tools,
-    api: PhantomData<fn() -> A>,
+    new_api: fn() -> Box<dyn ModelApi>,
 }
 
-pub fn load<A: ModelApi>(reader: &mut Reader<'_, '_, '_>, node: &Node<'_>) -> Option<Box<dyn Protocol>> {
+pub fn load<A: ModelApi + Default + 'static>(
+    reader: &mut Reader<'_, '_, '_>,
+    node: &Node<'_>,
+) -> Option<Box<dyn Protocol>> {
     let (endpoint, keys) = (Endpoint::read_keys(reader, node), ModelKeys::read_keys(reader, node));
     let tools = Tools::read_keys(reader, node);
     reader.required(node, "model", ModelKeys::WHAT)?;
-    Some(Box::new(Model::<A> { endpoint: endpoint?, keys: keys?, tools: tools?, api: PhantomData }))
+    Some(Box::new(Model { endpoint: endpoint?, keys: keys?, tools: tools?, new_api: || Box::<A>::default() }))
 }
 
-impl<A> fmt::Debug for Model<A> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Model").field("endpoint", &self.endpoint).field("tools", &self.tools).finish_non_exhaustive()
-    }
-}
-
-impl<A: ModelApi> Protocol for Model<A> {
+impl Protocol for Model {
     fn send<'a>(&'a self, exchange: Exchange<'a, '_>) -> BoxFuture<'a, Result<(), Fault>> {
         Box::pin(self.rounds(exchange))
     }
@@ -166,37 +160,37 @@ impl<A: ModelApi> Protocol for Model<A> {
     }
 }
 
-impl<A: ModelApi> Model<A> {
+impl Model {
     async fn rounds(&self, mut exchange: Exchange<'_, '_>) -> Result<(), Fault> {
-        let (context, input) = (exchange.context, exchange.input);
-        let mut client = self.endpoint.client(&A::AUTH, context)?;
+        let (context, input, api) = (exchange.context, exchange.input, (self.new_api)());
+        let mut client = self.endpoint.client(&api.auth(), context)?;
         client.ignored.clone_from(&self.keys.ignore);
         let system = self.keys.system.as_ref().map(|system| system.text(context.scope)).transpose()?;
         exchange.turn.system.clone_from(&system);
         let mut fields = client.options.clone();
         let toolbox = self.tools.open(fields.remove("tools").unwrap_or_default(), context, exchange.report).await?;
         fields.extend([("model".into(), json!(input.model)), ("stream".into(), self.keys.stream.into())]);
-        let tools = toolbox.written(A::tool);
+        let tools = toolbox.written(|name, description, parameters| api.tool(name, description, parameters));
         if !tools.is_empty() {
             fields.insert("tools".into(), tools.into());
         }
-        exchange.conversation.messages.push(A::user_message(input));
+        exchange.conversation.messages.push(api.user_message(input));
 
         let mut is_paused = false;
         for round in 0..self.tools.max_rounds.0 {
             let Exchange { conversation, turn, report, .. } = &mut exchange;
             let mut body = fields.clone();
-            A::fill_request(&mut body, system.as_deref(), &conversation.messages);
+            api.fill_request(&mut body, system.as_deref(), &conversation.messages);
             body.retain(|_, value| !value.is_null());
             let request =
-                client.request(A::PATH, Some(("application/json", Json::from(body).to_string())), self.keys.stream);
+                client.request(api.path(), Some(("application/json", Json::from(body).to_string())), self.keys.stream);
             if round == 0 {
                 turn.start();
             }
             let Some(response) = client.open(request, turn, report).await? else { return Ok(()) };
-            let mut decoder = A::default();
+            let mut decoder = (self.new_api)();
             let read = if self.keys.stream {
-                client.stream(response, &mut decoder, turn, report).await
+                client.stream(response, &mut *decoder, turn, report).await
             } else {
                 let read = client.whole(response, report, |json| decoder.read_whole(json, turn.now())).await;
                 read.inspect(|()| turn.arrivals.push(turn.now()))

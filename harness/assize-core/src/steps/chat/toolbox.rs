@@ -112,7 +112,7 @@ impl Tools {
 
 impl Toolbox<'_> {
     /// The request's `tools`. `write` gets a tool's name, description and parameters.
-    pub fn written(&self, write: fn(&str, String, Json) -> Json) -> Vec<Json> {
+    pub fn written(&self, write: impl Fn(&str, String, Json) -> Json) -> Vec<Json> {
         let own = |offer: &Offer<'_>| write(&offer.name, offer.description.clone(), offer.parameters.json.clone());
         self.offers.iter().map(own).chain(items(&self.in_options).iter().cloned()).collect()
     }

@@ -30,9 +30,9 @@ pub enum EventKind {
 }
 
 /// Puts an answer together from one protocol's events.
-pub trait Decoder {
+pub trait Decoder: Send {
     /// The terminal event, in words.
-    const END: &str;
+    fn end(&self) -> &'static str;
 
     /// Takes the event that came `ms` after the turn's start. `Err` is why the turn has failed.
     fn event(&mut self, event: &sse::Event, ms: f64) -> Result<EventKind, String>;
@@ -110,10 +110,10 @@ impl AgentClient<'_> {
     }
 
     /// Feeds `decoder` up to the terminal event. If that never comes, the report shows the stream as it was.
-    pub async fn stream<D: Decoder>(
+    pub async fn stream(
         &self,
         response: Response,
-        decoder: &mut D,
+        decoder: &mut dyn Decoder,
         turn: &mut Turn,
         report: &mut Report,
     ) -> Result<(), Fault> {
@@ -140,17 +140,18 @@ pub fn fixed(name: HeaderName, value: &'static str) -> Header {
     Header { name, value: HeaderValue::from_static(value), only_for: None }
 }
 
-async fn read_events<D: Decoder>(
+async fn read_events(
     mut response: Response,
-    decoder: &mut D,
+    decoder: &mut dyn Decoder,
     turn: &mut Turn,
     raw: &mut Capture,
     limit: usize,
 ) -> Result<(), Fault> {
     let (mut parser, mut length, mut count) = (sse::Parser::new(limit), 0, 0);
+    let end = decoder.end();
     loop {
         let chunk = response.chunk().await.map_err(|mut fault| {
-            fault.notes.push(format!("the stream was cut before {}", D::END));
+            fault.notes.push(format!("the stream was cut before {end}"));
             fault
         })?;
         let Some(chunk) = chunk else { break };
@@ -196,20 +197,16 @@ async fn read_events<D: Decoder>(
     if decoder.may_end() {
         return Ok(());
     }
-    Err(fault::dropped(format!("the stream ended after {}, without {}", text::count(count, "event"), D::END)))
+    Err(fault::dropped(format!("the stream ended after {}, without {end}", text::count(count, "event"))))
 }
 
 /// Reads a model's response that has arrived already. `Err` says why it is no whole answer.
 pub fn read_response(api: Api, body: &[u8], is_stream: bool) -> Result<Completion, String> {
-    match api {
-        Api::ChatCompletions => decode::<openai::Choice>(body, is_stream),
-        Api::Responses => decode::<responses::Output>(body, is_stream),
-        Api::Messages => decode::<anthropic::Message>(body, is_stream),
-    }
-}
-
-fn decode<A: ModelApi>(body: &[u8], is_stream: bool) -> Result<Completion, String> {
-    let mut decoder = A::default();
+    let decoder: &mut dyn ModelApi = match api {
+        Api::ChatCompletions => &mut openai::Choice::default(),
+        Api::Responses => &mut responses::Output::default(),
+        Api::Messages => &mut anthropic::Message::default(),
+    };
     if !is_stream {
         let json = serde_json::from_slice(body).map_err(|error| format!("the answer isn't JSON: {error}"))?;
         return decoder.read_whole(&json, 0.0).map(|()| decoder.completion());
@@ -222,7 +219,7 @@ fn decode<A: ModelApi>(body: &[u8], is_stream: bool) -> Result<Completion, Strin
     }
     let last = parser.feed(b"\n\n").unwrap_or_default().pop();
     let has_ended = last.is_some_and(|event| decoder.event(&event, 0.0) == Ok(EventKind::End)) || decoder.may_end();
-    if has_ended { Ok(decoder.completion()) } else { Err(format!("the stream ended without {}", A::END)) }
+    if has_ended { Ok(decoder.completion()) } else { Err(format!("the stream ended without {}", decoder.end())) }
 }
 
 /// Whether the event only keeps the connection open.

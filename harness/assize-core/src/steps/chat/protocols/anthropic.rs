@@ -99,7 +99,9 @@ impl Message {
 }
 
 impl Decoder for Message {
-    const END: &str = "`message_stop`";
+    fn end(&self) -> &'static str {
+        "`message_stop`"
+    }
 
     fn event(&mut self, event: &sse::Event, ms: f64) -> Result<EventKind, String> {
         if event.name == "ping" {
@@ -128,14 +130,19 @@ impl Decoder for Message {
 }
 
 impl ModelApi for Message {
-    const PATH: &[&str] = &["v1", "messages"];
-    const AUTH: Auth = Auth { key_headers: |_| &[KeyHeader::XApiKey], headers: &[("anthropic-version", "2023-06-01")] };
+    fn path(&self) -> &'static [&'static str] {
+        &["v1", "messages"]
+    }
 
-    fn tool(name: &str, description: String, parameters: Json) -> Json {
+    fn auth(&self) -> Auth {
+        Auth { key_headers: |_| &[KeyHeader::XApiKey], headers: &[("anthropic-version", "2023-06-01")] }
+    }
+
+    fn tool(&self, name: &str, description: String, parameters: Json) -> Json {
         json!({"name": name, "description": description, "input_schema": parameters})
     }
 
-    fn user_message(input: &Input) -> Json {
+    fn user_message(&self, input: &Input) -> Json {
         input.user_message("text", |image| match &image.content {
             ImageContent::Inline { media_type, base64 } => {
                 json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": base64}})
@@ -144,7 +151,7 @@ impl ModelApi for Message {
         })
     }
 
-    fn fill_request(body: &mut Map<String, Json>, system: Option<&str>, messages: &[Json]) {
+    fn fill_request(&self, body: &mut Map<String, Json>, system: Option<&str>, messages: &[Json]) {
         body.insert("messages".into(), messages.into());
         body.extend(system.map(|text| ("system".into(), text.into())));
         body.entry("max_tokens").or_insert(4096.into());
@@ -177,7 +184,7 @@ impl ModelApi for Message {
         }
     }
 
-    fn history(self, results: Vec<(&Call, String)>) -> Vec<Json> {
+    fn history(self: Box<Self>, results: Vec<(&Call, String)>) -> Vec<Json> {
         let mut blocks = Vec::new();
         for mut block in self.blocks.into_values() {
             if let Some(call) = block.call() {

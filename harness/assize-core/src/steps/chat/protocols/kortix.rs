@@ -219,7 +219,9 @@ impl Events {
 }
 
 impl Decoder for Events {
-    const END: &str = "a final `status`";
+    fn end(&self) -> &'static str {
+        "a final `status`"
+    }
 
     fn event(&mut self, event: &sse::Event, ms: f64) -> Result<EventKind, String> {
         if event.name == "ping" {

@@ -126,7 +126,9 @@ fn merge_item(list: &mut Vec<Json>, item: &Json) {
 }
 
 impl Decoder for Choice {
-    const END: &str = "a `finish_reason` or `[DONE]`";
+    fn end(&self) -> &'static str {
+        "a `finish_reason` or `[DONE]`"
+    }
 
     fn event(&mut self, event: &sse::Event, ms: f64) -> Result<EventKind, String> {
         match event.data.trim() {
@@ -143,18 +145,23 @@ impl Decoder for Choice {
 }
 
 impl ModelApi for Choice {
-    const PATH: &[&str] = &["chat", "completions"];
-    const AUTH: Auth = Auth { key_headers: |_| &[KeyHeader::Bearer], headers: &[] };
+    fn path(&self) -> &'static [&'static str] {
+        &["chat", "completions"]
+    }
 
-    fn tool(name: &str, description: String, parameters: Json) -> Json {
+    fn auth(&self) -> Auth {
+        Auth { key_headers: |_| &[KeyHeader::Bearer], headers: &[] }
+    }
+
+    fn tool(&self, name: &str, description: String, parameters: Json) -> Json {
         json!({"type": "function", "function": {"name": name, "description": description, "parameters": parameters}})
     }
 
-    fn user_message(input: &Input) -> Json {
+    fn user_message(&self, input: &Input) -> Json {
         input.user_message("text", |image| json!({"type": "image_url", "image_url": {"url": image.url()}}))
     }
 
-    fn fill_request(body: &mut Fields, system: Option<&str>, messages: &[Json]) {
+    fn fill_request(&self, body: &mut Fields, system: Option<&str>, messages: &[Json]) {
         let system = system.map(|text| json!({"role": "system", "content": text}));
         body.insert("messages".into(), system.into_iter().chain(messages.iter().cloned()).collect());
         if body["stream"] == true {
@@ -189,7 +196,7 @@ impl ModelApi for Choice {
         }
     }
 
-    fn history(mut self, results: Vec<(&Call, String)>) -> Vec<Json> {
+    fn history(mut self: Box<Self>, results: Vec<(&Call, String)>) -> Vec<Json> {
         let mut message = Json::from(self.extra);
         message["role"] = "assistant".into();
         message["content"] = if self.other_parts.is_empty() {

@@ -98,11 +98,13 @@ impl Output {
 }
 
 impl Decoder for Output {
-    const END: &str = "`response.completed`";
+    fn end(&self) -> &'static str {
+        "`response.completed`"
+    }
 
     fn event(&mut self, event: &sse::Event, ms: f64) -> Result<EventKind, String> {
         match event.data.trim() {
-            "[DONE]" => return Err(format!("the stream was `[DONE]` before {}", Self::END)),
+            "[DONE]" => return Err(format!("the stream was `[DONE]` before {}", self.end())),
             _ if is_ping(event) => return Ok(EventKind::Ping),
             _ => {}
         }
@@ -142,22 +144,27 @@ impl Decoder for Output {
 }
 
 impl ModelApi for Output {
-    const PATH: &[&str] = &["responses"];
-    const AUTH: Auth = Auth { key_headers: |_| &[KeyHeader::Bearer], headers: &[] };
+    fn path(&self) -> &'static [&'static str] {
+        &["responses"]
+    }
+
+    fn auth(&self) -> Auth {
+        Auth { key_headers: |_| &[KeyHeader::Bearer], headers: &[] }
+    }
 
     /// Without `strict: false`, this API would make every parameter required.
-    fn tool(name: &str, description: String, parameters: Json) -> Json {
+    fn tool(&self, name: &str, description: String, parameters: Json) -> Json {
         json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": false})
     }
 
-    fn user_message(input: &Input) -> Json {
+    fn user_message(&self, input: &Input) -> Json {
         input.user_message(
             "input_text",
             |image| json!({"type": "input_image", "image_url": image.url(), "detail": "auto"}),
         )
     }
 
-    fn fill_request(body: &mut Map<String, Json>, system: Option<&str>, messages: &[Json]) {
+    fn fill_request(&self, body: &mut Map<String, Json>, system: Option<&str>, messages: &[Json]) {
         body.insert("input".into(), messages.into());
         body.extend(system.map(|text| ("instructions".into(), text.into())));
     }
@@ -185,7 +192,7 @@ impl ModelApi for Output {
         }
     }
 
-    fn history(self, results: Vec<(&Call, String)>) -> Vec<Json> {
+    fn history(self: Box<Self>, results: Vec<(&Call, String)>) -> Vec<Json> {
         let whole = |mut item: Item| {
             if item.kind() == "message" && items(&item.json["content"]).is_empty() {
                 item.json["content"] = json!([{"type": "output_text", "text": item.streamed, "annotations": []}]);

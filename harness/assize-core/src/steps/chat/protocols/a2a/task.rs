@@ -125,7 +125,9 @@ impl Task {
 }
 
 impl Decoder for Task {
-    const END: &str = "a message, or a status that ends or interrupts the task";
+    fn end(&self) -> &'static str {
+        "a message, or a status that ends or interrupts the task"
+    }
 
     fn event(&mut self, event: &sse::Event, _: f64) -> Result<EventKind, String> {
         if is_ping(event) {

@@ -188,7 +188,9 @@ impl Run {
 }
 
 impl Decoder for Run {
-    const END: &str = "`RUN_FINISHED`";
+    fn end(&self) -> &'static str {
+        "`RUN_FINISHED`"
+    }
 
     fn event(&mut self, event: &sse::Event, ms: f64) -> Result<EventKind, String> {
         if is_ping(event) {
