@@ -30,7 +30,15 @@ agents:
         result: {amount: 20}
   busy: {<<: *model, url: "${env.BUSY}"}
   opaque: {protocol: custom, steps: [{run: echo Refunded.}], reply: stdout}
+  cut:
+    protocol: custom
+    steps: [{run: [echo, '[{"name": "refund", "arguments": "amount=900"}]']}]
+    reply: "'Refunded.'"
+    tools: json
 cases:
+  passed_names_of_cut_calls: {steps: [{simulate: {agent: cut, user: {agent: person, goal: Get my money back.}}, expect: {tool_names: [refund]}}]}
+  failed_cut_arguments_in_transcript:
+    steps: [{simulate: {agent: cut, user: {agent: person, goal: Get my money back.}}, expect: {"transcript | jsonpath('$..amount')": []}}]
   passed_refund:
     steps:
       - simulate: {agent: shop, user: &user {agent: person, goal: Get my money back.}, max_turns: 2}

@@ -9,7 +9,7 @@ use crate::expr::{self, Fields, Value};
 use crate::record::millis;
 use crate::steps::Execution;
 use crate::steps::chat::arguments;
-use crate::steps::chat::turn::Turn;
+use crate::steps::chat::turn::{ToolCall, Turn};
 
 pub const FIELDS: &[&str] = &[
     "transcript",
@@ -90,7 +90,7 @@ impl Transcript {
         let total = &mut self.total;
         total.thread_id = thread_id;
         total.reads_unknown_arguments = arguments::reads_unknown(step.at, &total.tools);
-        let is_known = total.knows_tools && total.tools.iter().all(|call| call.arguments.is_some());
+        let is_known = total.knows_tools && total.tools.iter().all(ToolCall::has_known_arguments);
         self.searches_the_unknown = !is_known && arguments::searches_transcript(step.at);
         let of_a_failure = step.report.outputs.len();
         self.ms = millis(self.began.elapsed());
