@@ -317,3 +317,22 @@ fn a_case_that_used_nothing_of_its_cassette_is_not_called_replayed() {
     record(&project).exits(0);
     project.run().exits(0).says("left out 1 call").never_says("replayed");
 }
+
+#[test]
+fn an_answer_that_is_not_text_is_recorded_unless_it_has_a_secret() {
+    let model = Server::start(|request| {
+        let text = if request.body.contains("hello") { "hi" } else { KEY };
+        reply(200, &[], [&b"\xe9 "[..], text.as_bytes()].concat())
+    });
+    let cases = r#"
+cases:
+  a:
+    examples: {kept: {say: hello}, leaked: {say: your key}}
+    steps:
+      - {gateway: {upstream: "${env.UPSTREAM}"}, save: {address: url}}
+      - http: {url: "${address}/v1/audio/speech", auth: {bearer: "${env.BOT_KEY}"}, json: {input: "${example.say}"}}
+"#;
+    let project = Project::new(cases).env("UPSTREAM", &model.url);
+    record(&project).exits(1).says("isn't UTF-8 has a secret").never_says(KEY);
+    assert!(project.exists("cases/cassettes/t.a.kept.json") && !project.exists("cases/cassettes/t.a.leaked.json"));
+}

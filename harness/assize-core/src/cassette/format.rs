@@ -121,7 +121,12 @@ impl Response {
         }
     }
 
-    /// They spell out the answer token by token, where no secret would be found.
+    /// Whether its body is stored as Base64, which [`rewrite`](Self::rewrite) leaves as it is.
+    pub fn is_binary(&self) -> bool {
+        matches!(self.body, Body::Base64(_))
+    }
+
+    /// Logprobs spell out the answer token by token, where no secret would be found.
     pub fn remove_logprobs(&mut self) {
         let mut open = match &mut self.body {
             Body::Json(json) => vec![json],

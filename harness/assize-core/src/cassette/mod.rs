@@ -259,6 +259,9 @@ impl Cassette {
             let (mut request, mut secrets) = (Request::of(&call.request), Vec::new());
             request.rewrite(&mut |text| placeholders.hide_in_request(text, &mut secrets));
             if let Some(response) = &mut response {
+                if response.is_binary() && placeholders.masker.finds(&String::from_utf8_lossy(&call.received().body)) {
+                    return Err(failed("an answer that isn't UTF-8 has a secret, which can't be masked there".into()));
+                }
                 let (mut has_secret, mut has_mask) = (false, false);
                 response.rewrite(&mut |text| {
                     let edits = placeholders.hide_in_response(text, &secrets);
