@@ -10,7 +10,7 @@ use crate::steps::chat::endpoint::{Auth, KeyHeader};
 use crate::steps::chat::input::Input;
 use crate::steps::chat::model::{self, Call, Completion, Ending, ModelApi};
 use crate::steps::chat::turn::{result_in, usage_in};
-use crate::steps::chat::wire::{Decoder, EventKind, items, json_of, reported, text_of, unless_error};
+use crate::steps::chat::wire::{Decoder, EventKind, is_ping, items, json_of, reported, text_of, unless_error};
 use crate::steps::sse;
 
 pub const PROTOCOL: Definition = Definition { name: "responses", keys: model::KEYS, load: model::load::<Output> };
@@ -98,12 +98,14 @@ impl Output {
 }
 
 impl Decoder for Output {
-    const END: &str = "`response.completed`";
+    fn end(&self) -> &'static str {
+        "`response.completed`"
+    }
 
     fn event(&mut self, event: &sse::Event, ms: f64) -> Result<EventKind, String> {
         match event.data.trim() {
-            "[DONE]" => return Err(format!("the stream was `[DONE]` before {}", Self::END)),
-            data if event.name == "ping" || (data.is_empty() && event.name != "error") => return Ok(EventKind::Ping),
+            "[DONE]" => return Err(format!("the stream was `[DONE]` before {}", self.end())),
+            _ if is_ping(event) => return Ok(EventKind::Ping),
             _ => {}
         }
         let json = json_of(event)?;
@@ -142,22 +144,27 @@ impl Decoder for Output {
 }
 
 impl ModelApi for Output {
-    const PATH: &[&str] = &["responses"];
-    const AUTH: Auth = Auth { key_headers: |_| &[KeyHeader::Bearer], headers: &[] };
+    fn path(&self) -> &'static [&'static str] {
+        &["responses"]
+    }
+
+    fn auth(&self) -> Auth {
+        Auth { key_headers: |_| &[KeyHeader::Bearer], headers: &[] }
+    }
 
     /// Without `strict: false`, this API would make every parameter required.
-    fn tool(name: &str, description: String, parameters: Json) -> Json {
+    fn tool(&self, name: &str, description: String, parameters: Json) -> Json {
         json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": false})
     }
 
-    fn user_message(input: &Input) -> Json {
+    fn user_message(&self, input: &Input) -> Json {
         input.user_message(
             "input_text",
             |image| json!({"type": "input_image", "image_url": image.url(), "detail": "auto"}),
         )
     }
 
-    fn fill_request(body: &mut Map<String, Json>, system: Option<&str>, messages: &[Json]) {
+    fn fill_request(&self, body: &mut Map<String, Json>, system: Option<&str>, messages: &[Json]) {
         body.insert("input".into(), messages.into());
         body.extend(system.map(|text| ("instructions".into(), text.into())));
     }
@@ -185,7 +192,7 @@ impl ModelApi for Output {
         }
     }
 
-    fn history(self, results: Vec<(&Call, String)>) -> Vec<Json> {
+    fn history(self: Box<Self>, results: Vec<(&Call, String)>) -> Vec<Json> {
         let whole = |mut item: Item| {
             if item.kind() == "message" && items(&item.json["content"]).is_empty() {
                 item.json["content"] = json!([{"type": "output_text", "text": item.streamed, "annotations": []}]);
