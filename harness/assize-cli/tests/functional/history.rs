@@ -409,3 +409,13 @@ mod real_postgres {
         assert_eq!(store.project(cases).assize_with(&["run", "--failed"], &[("HAVE", "1")]).exits(1).names(), ["t::a"]);
     }
 }
+
+#[test]
+fn a_run_of_nextest_is_the_previous_one_before_it_has_a_report() {
+    let project = Project::new(CASES);
+    run_in(&project, "bad", 1);
+    for (id, state) in [("first", "good"), ("second", "bad")] {
+        project.assize_with(&["run"], &[("NEXTEST", "1"), ("NEXTEST_RUN_ID", id), ("STATE", state)]);
+    }
+    project.assize(&["compare"]).exits(1).says("newly failing");
+}

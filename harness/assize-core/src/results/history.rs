@@ -70,26 +70,23 @@ impl<'a> History<'a> {
     pub async fn before(&mut self, run: &RunInfo, most: usize) -> Vec<RunInfo> {
         const MOST_SEARCHED: usize = 5000;
         let is_earlier = |other: &RunInfo| {
-            other.kind == run.kind
-                && other.profile == run.profile
-                && other.started < run.started
-                && other.id != run.id
-                && other.totals.total > 0
+            other.kind == run.kind && other.profile == run.profile && other.started < run.started && other.id != run.id
         };
+        let has_cases = |other: &RunInfo| other.totals.total > 0;
         let mut earlier: Vec<_> = match &mut self.database {
-            Some(database) => database.runs(most, is_earlier).await.unwrap_or_default(),
+            Some(database) => database.runs(most, |it| is_earlier(it) && has_cases(it)).await.unwrap_or_default(),
             None => {
                 let own = run.folder_name();
                 let older = RunFolder::all(&self.project.results())
                     .into_iter()
                     .rev()
                     .filter(|folder| folder.name() < own.as_str());
-                older
-                    .take(MOST_SEARCHED)
-                    .filter_map(|folder| folder.info().ok())
-                    .filter(is_earlier)
-                    .take(most)
-                    .collect()
+                let with_totals = |folder: RunFolder| {
+                    let info = folder.info().ok().filter(is_earlier)?;
+                    // nextest's processes complete a run without writing its totals.
+                    if info.complete && !has_cases(&info) { current_info(&folder).ok() } else { Some(info) }
+                };
+                older.take(MOST_SEARCHED).filter_map(with_totals).filter(has_cases).take(most).collect()
             }
         };
         earlier.reverse();
