@@ -310,3 +310,11 @@ fn a_damaged_journal_is_reported_and_can_be_forgotten() {
     project.assize(&["clean", "--forget"]).exits(0).says("forgotten: line 2 of");
     assert!(files_under(&project.path("results/journal")).is_empty());
 }
+
+#[test]
+fn a_journal_folder_that_cant_be_listed_may_hold_undos() {
+    let project = Project::new("cases: {a: {steps: [{run: 'true'}]}}").file("results/.keep", "");
+    // A link to itself can't be listed even by root, which ignores permissions.
+    std::os::unix::fs::symlink("journal", project.path("results/journal")).unwrap();
+    project.assize(&["clean"]).exits(1).says("can't read").never_says("nothing is owed");
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use assize_base::sys;
@@ -26,7 +26,12 @@ pub struct Abandoned {
 
 /// Every journal that no live process holds, newest first.
 pub fn abandoned(project: &Project) -> Vec<Result<Abandoned, StoreError>> {
-    let entries = fs::read_dir(super::folder(project)).into_iter().flatten().flatten();
+    let folder = super::folder(project);
+    let entries = match fs::read_dir(&folder) {
+        Ok(entries) => entries.flatten(),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Vec::new(),
+        Err(error) => return vec![Err(StoreError::io("read", &folder)(error))],
+    };
     let mut found: Vec<_> =
         entries.map(|entry| (entry.metadata().and_then(|file| file.modified()).ok(), entry.path())).collect();
     found.retain(|(_, path)| path.extension().is_some_and(|extension| extension == "jsonl"));
