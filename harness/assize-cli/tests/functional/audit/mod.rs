@@ -167,3 +167,11 @@ fn an_interrupted_audit_cleans_up_and_has_no_score() {
     assert!(!project.exists("made") && !project.exists("results/latest/audit.json"));
     assert_eq!(project.json("results/latest/run.json")["complete"], false);
 }
+
+#[test]
+fn too_many_skips_fail_it_and_are_reported_once() {
+    let project = project(&[STRONG, "  a: {markers: [wait_for_env: [UNSET]], steps: [{run: 'true'}]}\n"]);
+    project.assize_with(&["audit"], &[("EVAL_MAX_SKIPPED", "0")]).exits(1).says("1 of 2 cases skipped");
+    assert_eq!(project.json("results/latest/run.json")["passed"], false);
+    assert_eq!(project.read("results/latest/report.md").matches("1 of 2 cases skipped").count(), 1);
+}

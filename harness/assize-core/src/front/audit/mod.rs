@@ -70,13 +70,14 @@ pub fn run(
 
     let totals = ran.tally.totals();
     problems.extend(recorder.loss());
-    problems.extend(totals.too_many_skipped(project.settings.max_skipped));
     if !cancel.is_cancelled() {
         problems.extend(audit.problems(args.min_score));
     }
     if let Err(error) = runtime.block_on(store(engine, &recorder, &audit, &problems, &cancel)) {
         problems.push(error.to_string());
     }
+    // Not among the stored problems, since the reports derive it from the totals.
+    problems.extend(totals.too_many_skipped(project.settings.max_skipped));
     if let Some(exit) = interruption() {
         problems.iter().for_each(|problem| error(problem));
         return Ok(exit);
