@@ -126,6 +126,8 @@ cases:
     run.ends_as_named();
     assert_eq!([costs("t::passed_same"), costs("t::passed_differing")], [[0.3, 1.0], [0.2, 2.0]]);
     assert_eq!(run.record("t::passed_differing")["judge"]["tokens"]["input"], 4000);
+    let again = project.assize(&["judge", "--backend", "rules"]);
+    assert!(again.says("judged by rules").record("t::passed_same")["judge_cost"].is_null());
 }
 
 #[test]

@@ -72,6 +72,8 @@ pub fn judge_again(args: &JudgeAgainArgs, judge: &ChosenJudge) -> Result<Exit, D
     let interruption = judge.judge_all(evidence, |index, evidence, judged| {
         let record = &mut to_judge[index];
         record.evidence = Some(evidence);
+        // The stored cost is that of the verdict which is being replaced.
+        record.judge_cost = None;
         let judged = judged.and_then(|judgement| judgement.require_answers(&project.settings.judge));
         conclude_again(record, unrendered.remove(&index).map_or(judged.map_err(|error| error.to_string()), Err));
         withhold_pass_of_trials(record, project.settings.judge.required);
