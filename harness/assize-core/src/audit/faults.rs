@@ -41,7 +41,8 @@ pub struct Faults<'a> {
 }
 
 impl Faults<'_> {
-    /// Tries every fault of each output. The two functions give a different output: of another case, and of another turn of this one.
+    /// Tries every fault of each output. The two functions give a different output to swap in: that of another case,
+    /// and that of another turn of this case.
     pub fn try_outputs<'d>(
         &mut self,
         of_another_case: &dyn Fn(&Output, &Value) -> Option<Donor<'d>>,
@@ -133,7 +134,7 @@ impl Faults<'_> {
         self.keep_the_worst(start);
     }
 
-    /// What was tried from `start` on are the forms of one fault, which is noticed only if each of them is.
+    /// The entries of `tried` from `start` on are variants of one fault, which is noticed only if all of them are.
     fn keep_the_worst(&mut self, start: usize) {
         let worst = self.tried.drain(start..).min_by_key(|tried| tried.verdict);
         self.tried.extend(worst);
@@ -146,7 +147,7 @@ impl Faults<'_> {
             let nothing = if output.text.is_some() { "".into() } else { ().into() };
             found.push((FaultKind::EmptyOutput, format!("`{name}` is empty"), nothing));
         }
-        // A quiet command whose files are checked, or a reply such as 204, isn't there to say anything.
+        // No error text is tried where no output is expected: in a quiet command whose files are checked, or a 204.
         let reads_files = self.replay.scope().readings.as_ref().is_some_and(|readings| !readings.is_empty());
         let may_speak = real.is_true() || (self.kind() != "http" && !reads_files);
         if output.text.is_some() && may_speak && output::has_succeeded(self.kind(), self.result) {
@@ -162,7 +163,7 @@ impl Faults<'_> {
         // A check of the text may fail only because the JSON is written anew, which this control shows.
         let control = self.replay.evaluate(Some(&output.with_data(data, self.replay)));
         let parts = edits::parts(data);
-        // A list that such a step doesn't save is beside the point.
+        // For a step that only saves values for later ones, a list inside its data is changed only under `--fields`.
         let is_about_output = !self.replay.site.only_passes_values_on();
         let main = edits::main_list(&parts).filter(|list| is_about_output || list.keys.is_empty() || self.with_fields);
         let mut chosen: Vec<(&Part, &[FaultKind])> = main.map(|list| (list, &OF_A_FIELD[..2])).into_iter().collect();

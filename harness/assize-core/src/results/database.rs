@@ -126,10 +126,9 @@ impl Database {
                 put_info(&mut transaction, &whole).await?;
             }
             let observe = |tracker: &mut Tracker| {
-                records
-                    .iter()
-                    .filter(|_| info.kind == super::RunKind::Test)
-                    .for_each(|record| tracker.observe(record, &whole))
+                if info.kind == super::RunKind::Test {
+                    records.iter().for_each(|record| tracker.observe(record, &whole));
+                }
             };
             let tracker = change_findings(&mut transaction, observe).await?;
             Ok(transaction.commit().await.map(|()| tracker)?)

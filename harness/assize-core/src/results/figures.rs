@@ -147,11 +147,11 @@ pub fn count(record: &CaseRecord) -> Count {
 }
 
 impl Figures {
-    pub const COLUMNS: [&str; 9] =
+    const COLUMNS: [&str; 9] =
         ["case", "rows", "trials", "pass rate (95%)", "pass^k", "time", "tokens", "cost", "judge's cost"];
 
     /// A cell for each of [`COLUMNS`](Self::COLUMNS), empty where it doesn't apply.
-    pub fn cells(&self) -> [String; 9] {
+    fn cells(&self) -> [String; 9] {
         let errors = format!(", {}", assize_base::text::count(self.errors as usize, "error"));
         let time = |ms: f64| if ms < 1000.0 { format!("{ms:.0} ms") } else { format!("{:.1} s", ms / 1000.0) };
         let tokens = |usage: Usage| usage.input_tokens.saturating_add(usage.output_tokens).to_string();

@@ -53,13 +53,10 @@ impl<'a> History<'a> {
         };
         let local = RunFolder::all(&self.project.results()).into_iter().rev().map(|folder| current_info(&folder));
         let readable = local.filter_map(|info| info.map_err(|error| warnings.push(error.to_string())).ok());
-        for info in readable.filter(is_wanted).take(most) {
-            if !runs.iter().any(|shared| shared.id == info.id) {
-                runs.push(info);
-            }
-        }
+        let mut known: HashSet<_> = runs.iter().map(|run| run.id.clone()).collect();
+        runs.extend(readable.filter(is_wanted).take(most).filter(|info| known.insert(info.id.clone())));
         // A merged run starts with its first shard, and stands for them all.
-        let merged: Vec<_> = runs.iter().flat_map(|run| run.merged_from.clone()).collect();
+        let merged: HashSet<_> = runs.iter().flat_map(|run| run.merged_from.clone()).collect();
         runs.retain(|run| !merged.contains(&run.id));
         runs.sort_by_key(|run| std::cmp::Reverse(run.started));
         runs.truncate(most);
@@ -116,7 +113,6 @@ impl<'a> History<'a> {
     /// from the database if need be.
     pub async fn find(&mut self, name: &str) -> Result<RunFolder, StoreError> {
         let (results, path) = (self.project.results(), Path::new(name));
-
         if name.contains('/') && path.join("run.json").is_file() {
             return Ok(RunFolder { path: path.to_owned() });
         }
@@ -265,12 +261,11 @@ impl<'a> History<'a> {
     }
 
     pub async fn resolve(&mut self, ids: &[String], note: &str, warnings: &mut Vec<String>) -> Result<(), StoreError> {
-        let resolve = |tracker: &mut Tracker| ids.iter().for_each(|id| _ = tracker.resolve(id, note));
         if let Some(database) = &mut self.database {
-            database.change_findings(resolve).await?;
+            database.change_findings(|tracker| tracker.resolve(ids, note)).await?;
         }
         feedback::update(self.project, warnings, |tracker| {
-            resolve(tracker);
+            tracker.resolve(ids, note);
             Ok(())
         })
     }

@@ -94,7 +94,8 @@ fn a_fall_from_90_to_70_percent_on_100_rows_is_flagged_and_measured() {
     for (trials, alike) in [(1, 0.0), (1, 0.5), (5, 0.3)] {
         let found =
             Vec::from_iter((0..ROUNDS).map(|_| compare_all(&[pair(&mut rng, 100, trials, 0.9, alike, 7.0 / 9.0)])));
-        let share = |holds: fn(&Comparison) -> bool| found.iter().filter(|it| holds(&it[0])).count() as f64 / 1000.0;
+        let share =
+            |holds: fn(&Comparison) -> bool| found.iter().filter(|it| holds(&it[0])).count() as f64 / ROUNDS as f64;
         let flagged = share(|it| it.direction == Direction::Fell);
         let covered = share(|it| (it.difference.low..=it.difference.high).contains(&-0.2));
         println!("{trials} trials, alike by {alike}: flagged {flagged}, covered {covered}");

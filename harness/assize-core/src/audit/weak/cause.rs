@@ -88,7 +88,7 @@ impl Cause {
     }
 }
 
-/// Without the hair by which an open bound differs from its limit.
+/// To six decimals, so that the float next to a limit, which stands for an open bound, prints as that limit.
 fn rounded(bound: f64) -> f64 {
     (bound * 1e6).round() / 1e6 + 0.0
 }

@@ -55,7 +55,7 @@ pub fn judge_again(args: &JudgeAgainArgs, judge: &ChosenJudge) -> Result<Exit, D
         Criteria::Stored => HashMap::new(),
         Criteria::Current => use_current_criteria(judge, &mut to_judge)?,
     };
-    // A second opinion doesn't make up for what the first run lacked.
+    // The source run's problems and missing results fail the new run too.
     let mut problems = source_info.problems.clone();
     problems.extend(source_info.gap().map(|gap| format!("the run {} is incomplete: {gap}", source.name())));
 

@@ -83,6 +83,10 @@ impl RunMark {
     fn of(run: &RunInfo) -> Self {
         Self { run: run.id.clone(), at: run.started, merged_from: run.merged_from.clone() }
     }
+
+    fn stands_for(&self, run: &RunInfo) -> bool {
+        self.run == run.id || run.merged_from.contains(&self.run) || self.merged_from.contains(&run.id)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -131,22 +135,16 @@ impl Item {
 
     /// The item as it stood when `run` showed it, saying `latest`. `None` if that run didn't count for it.
     pub fn as_of(&self, run: &RunInfo, latest: &Latest) -> Option<Self> {
-        let place = self.seen_in.iter().rposition(|mark| Self::has_counted(std::slice::from_ref(mark), run))?;
+        let place = self.seen_in.iter().rposition(|mark| mark.stands_for(run))?;
         let times_seen = self.times_seen.saturating_sub((self.seen_in.len() - 1 - place) as u32);
         let state = if self.note.is_some() { State::Resolved } else { State::after(times_seen) };
         Some(Self { state, times_seen, latest: latest.clone(), ..self.clone() })
     }
 
-    fn has_counted(marks: &[RunMark], run: &RunInfo) -> bool {
-        marks
-            .iter()
-            .any(|mark| mark.run == run.id || run.merged_from.contains(&mark.run) || mark.merged_from.contains(&run.id))
-    }
-
     /// Returns whether the item has just come to need a person.
     fn note_sighting(&mut self, latest: Latest, run: &RunInfo) -> bool {
         let is_forgotten = self.seen_in.len() >= RUNS_REMEMBERED && run.started < self.seen_in[0].at;
-        if Self::has_counted(&self.seen_in, run) || is_forgotten {
+        if self.seen_in.iter().any(|mark| mark.stands_for(run)) || is_forgotten {
             return false;
         }
         self.times_seen += 1;
@@ -165,7 +163,7 @@ impl Item {
     }
 
     fn note_absence(&mut self, run: &RunInfo) {
-        let is_counted = Self::has_counted(&self.seen_in, run) || Self::has_counted(&self.absent_in, run);
+        let is_counted = self.seen_in.iter().chain(&self.absent_in).any(|mark| mark.stands_for(run));
         if self.state != State::Resolved && !is_counted && run.started >= self.last_seen {
             self.absent_in.push(RunMark::of(run));
             if self.absent_in.len() >= RESOLVED_AFTER {
@@ -222,10 +220,11 @@ impl Tracker {
         }
     }
 
-    /// Returns whether there is such an item. A resolved item reopens if it is seen again.
-    pub fn resolve(&mut self, id: &str, note: &str) -> bool {
-        let item = self.by_case.values_mut().flatten().find(|item| item.id == id);
-        item.map(|item| (item.state, item.note) = (State::Resolved, Some(note.to_owned()))).is_some()
+    /// A resolved item reopens if it is seen again.
+    pub fn resolve(&mut self, ids: &[String], note: &str) {
+        for item in self.by_case.values_mut().flatten().filter(|item| ids.contains(&item.id)) {
+            (item.state, item.note) = (State::Resolved, Some(note.to_owned()));
+        }
     }
 }
 

@@ -16,8 +16,8 @@ pub struct Sighting {
 
 /// Worst first among those of one identity. An error shows nothing of the product, so it is no sighting.
 pub fn sightings(record: &CaseRecord) -> Vec<Sighting> {
-    let knowledge_action =
-        record.knowledge.as_ref().filter(|_| record.status == Status::Blocked).map(|knowledge| knowledge.action);
+    let blocked_by = record.knowledge.as_ref().filter(|_| record.status == Status::Blocked);
+    let knowledge_action = blocked_by.map(|knowledge| knowledge.action);
     let known_bug = record.status == Status::KnownBug;
     let sighting = |identity, severity, message: &str, class: &str, found_by| Sighting {
         identity,
@@ -34,7 +34,7 @@ pub fn sightings(record: &CaseRecord) -> Vec<Sighting> {
     let misbehaved = matches!(record.status, Status::Failed | Status::KnownBug);
     let own_class = record.failure_class.as_deref().unwrap_or(class::CHECK);
     let mut all = Vec::new();
-    if let Some(knowledge) = record.knowledge.as_ref().filter(|_| record.status == Status::Blocked) {
+    if let Some(knowledge) = blocked_by {
         let identity = |requirement| Identity::Knowledge { requirement };
         let blocking = knowledge.gaps.iter().filter(|gap| gap.blocking);
         all.extend(blocking.map(|gap| {

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::record::{CaseRecord, CheckRecord, Phase, StepRecord};
 
-#[derive(Clone, PartialEq, Serialize)]
+#[derive(PartialEq, Serialize)]
 pub struct Scores {
     /// How many checks passed, and how many ran.
     pub checks: [usize; 2],
@@ -20,7 +20,7 @@ pub struct Scores {
 }
 
 impl Scores {
-    /// For a record that [`drop_uncounted_checks`] has seen.
+    /// [`drop_uncounted_checks`] must have been applied to `record`.
     pub fn of(record: &CaseRecord) -> Self {
         let was_asked = record.judge_warnings.is_some();
         Self {
