@@ -175,3 +175,10 @@ fn too_many_skips_fail_it_and_are_reported_once() {
     assert_eq!(project.json("results/latest/run.json")["passed"], false);
     assert_eq!(project.read("results/latest/report.md").matches("1 of 2 cases skipped").count(), 1);
 }
+
+#[test]
+fn a_deeply_nested_check_takes_no_exponential_time() {
+    let check = (1..22).fold("exit == 0".to_owned(), |inner, code| format!("({inner} or exit == {code})"));
+    let nested = format!("  a: {{steps: [{{run: echo a, expect: {{stdout: a, '{check}': true}}}}]}}\n");
+    project(&[&nested]).assize(&["audit"]).exits(0).says("0 weak checks");
+}

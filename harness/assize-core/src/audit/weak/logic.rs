@@ -7,6 +7,8 @@ use std::rc::Rc;
 
 /// Past this many combinations of values, a formula isn't proven.
 const MOST_COMBINATIONS: usize = 20_000;
+/// Nor is one with more parts than this. [`Formula::choose`] uses its condition twice, so each nesting multiplies them.
+const MOST_PARTS: usize = 10_000;
 
 /// An unknown number. Those with different names are taken as independent, which can only make a proof fail.
 #[derive(Clone, Debug)]
@@ -112,6 +114,10 @@ impl Formula {
     /// Tries every combination of candidate values. They come from the formula's own limits, so no other value could give
     /// another outcome.
     pub fn always_holds(&self) -> bool {
+        let mut room = MOST_PARTS;
+        if !self.fits(&mut room) {
+            return false;
+        }
         let mut limits = BTreeMap::new();
         self.collect_limits(&mut limits);
         let candidates: Vec<_> =
@@ -126,6 +132,19 @@ impl Formula {
             chosen
         };
         count <= MOST_COMBINATIONS && (0..count).all(|number| self.holds(&combination(number)))
+    }
+
+    /// Takes one from `room` for each use of a part, and stops when none is left.
+    fn fits(&self, room: &mut usize) -> bool {
+        if *room == 0 {
+            return false;
+        }
+        *room -= 1;
+        match self {
+            Self::Always(_) | Self::Compare(..) => true,
+            Self::Not(inner) => inner.fits(room),
+            Self::All(parts) => parts.iter().all(|part| part.fits(room)),
+        }
     }
 
     fn collect_limits<'a>(&'a self, limits: &mut BTreeMap<&'a str, (&'a Unknown, Vec<f64>)>) {
