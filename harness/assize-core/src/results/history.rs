@@ -53,13 +53,10 @@ impl<'a> History<'a> {
         };
         let local = RunFolder::all(&self.project.results()).into_iter().rev().map(|folder| current_info(&folder));
         let readable = local.filter_map(|info| info.map_err(|error| warnings.push(error.to_string())).ok());
-        for info in readable.filter(is_wanted).take(most) {
-            if !runs.iter().any(|shared| shared.id == info.id) {
-                runs.push(info);
-            }
-        }
+        let mut known: HashSet<_> = runs.iter().map(|run| run.id.clone()).collect();
+        runs.extend(readable.filter(is_wanted).take(most).filter(|info| known.insert(info.id.clone())));
         // A merged run starts with its first shard, and stands for them all.
-        let merged: Vec<_> = runs.iter().flat_map(|run| run.merged_from.clone()).collect();
+        let merged: HashSet<_> = runs.iter().flat_map(|run| run.merged_from.clone()).collect();
         runs.retain(|run| !merged.contains(&run.id));
         runs.sort_by_key(|run| std::cmp::Reverse(run.started));
         runs.truncate(most);
@@ -70,26 +67,23 @@ impl<'a> History<'a> {
     pub async fn before(&mut self, run: &RunInfo, most: usize) -> Vec<RunInfo> {
         const MOST_SEARCHED: usize = 5000;
         let is_earlier = |other: &RunInfo| {
-            other.kind == run.kind
-                && other.profile == run.profile
-                && other.started < run.started
-                && other.id != run.id
-                && other.totals.total > 0
+            other.kind == run.kind && other.profile == run.profile && other.started < run.started && other.id != run.id
         };
+        let has_cases = |other: &RunInfo| other.totals.total > 0;
         let mut earlier: Vec<_> = match &mut self.database {
-            Some(database) => database.runs(most, &is_earlier).await.unwrap_or_default(),
+            Some(database) => database.runs(most, &|it| is_earlier(it) && has_cases(it)).await.unwrap_or_default(),
             None => {
                 let own = run.folder_name();
                 let older = RunFolder::all(&self.project.results())
                     .into_iter()
                     .rev()
                     .filter(|folder| folder.name() < own.as_str());
-                older
-                    .take(MOST_SEARCHED)
-                    .filter_map(|folder| folder.info().ok())
-                    .filter(is_earlier)
-                    .take(most)
-                    .collect()
+                let with_totals = |folder: RunFolder| {
+                    let info = folder.info().ok().filter(is_earlier)?;
+                    // nextest's processes complete a run without writing its totals.
+                    if info.complete && !has_cases(&info) { current_info(&folder).ok() } else { Some(info) }
+                };
+                older.take(MOST_SEARCHED).filter_map(with_totals).filter(has_cases).take(most).collect()
             }
         };
         earlier.reverse();
@@ -119,7 +113,6 @@ impl<'a> History<'a> {
     /// from the database if need be.
     pub async fn find(&mut self, name: &str) -> Result<RunFolder, StoreError> {
         let (results, path) = (self.project.results(), Path::new(name));
-
         if name.contains('/') && path.join("run.json").is_file() {
             return Ok(RunFolder { path: path.to_owned() });
         }
@@ -268,12 +261,11 @@ impl<'a> History<'a> {
     }
 
     pub async fn resolve(&mut self, ids: &[String], note: &str, warnings: &mut Vec<String>) -> Result<(), StoreError> {
-        let resolve = |tracker: &mut Tracker| ids.iter().for_each(|id| _ = tracker.resolve(id, note));
         if let Some(database) = &mut self.database {
-            database.change_findings(&resolve).await?;
+            database.change_findings(&|tracker| tracker.resolve(ids, note)).await?;
         }
         feedback::update(self.project, warnings, |tracker| {
-            resolve(tracker);
+            tracker.resolve(ids, note);
             Ok(())
         })
     }

@@ -167,3 +167,18 @@ fn an_interrupted_audit_cleans_up_and_has_no_score() {
     assert!(!project.exists("made") && !project.exists("results/latest/audit.json"));
     assert_eq!(project.json("results/latest/run.json")["complete"], false);
 }
+
+#[test]
+fn too_many_skips_fail_it_and_are_reported_once() {
+    let project = project(&[STRONG, "  a: {markers: [wait_for_env: [UNSET]], steps: [{run: 'true'}]}\n"]);
+    project.assize_with(&["audit"], &[("EVAL_MAX_SKIPPED", "0")]).exits(1).says("1 of 2 cases skipped");
+    assert_eq!(project.json("results/latest/run.json")["passed"], false);
+    assert_eq!(project.read("results/latest/report.md").matches("1 of 2 cases skipped").count(), 1);
+}
+
+#[test]
+fn a_deeply_nested_check_takes_no_exponential_time() {
+    let check = (1..22).fold("exit == 0".to_owned(), |inner, code| format!("({inner} or exit == {code})"));
+    let nested = format!("  a: {{steps: [{{run: echo a, expect: {{stdout: a, '{check}': true}}}}]}}\n");
+    project(&[&nested]).assize(&["audit"]).exits(0).says("0 weak checks");
+}

@@ -55,7 +55,7 @@ pub fn judge_again(args: &JudgeAgainArgs, judge: &ChosenJudge) -> Result<Exit, D
         Criteria::Stored => HashMap::new(),
         Criteria::Current => use_current_criteria(judge, &mut to_judge)?,
     };
-    // A second opinion doesn't make up for what the first run lacked.
+    // The source run's problems and missing results fail the new run too.
     let mut problems = source_info.problems.clone();
     problems.extend(source_info.gap().map(|gap| format!("the run {} is incomplete: {gap}", source.name())));
 
@@ -72,6 +72,8 @@ pub fn judge_again(args: &JudgeAgainArgs, judge: &ChosenJudge) -> Result<Exit, D
     let interruption = judge.judge_all(evidence, |index, evidence, judged| {
         let record = &mut to_judge[index];
         record.evidence = Some(evidence);
+        // The stored cost is that of the verdict which is being replaced.
+        record.judge_cost = None;
         let judged = judged.and_then(|judgement| judgement.require_answers(&project.settings.judge));
         conclude_again(record, unrendered.remove(&index).map_or(judged.map_err(|error| error.to_string()), Err));
         withhold_pass_of_trials(record, project.settings.judge.required);
