@@ -17,6 +17,9 @@ use crate::prompt::Question;
 use crate::setup::{Mask, Setup};
 use crate::tokens::Tokens;
 
+/// Fails, with the reason, on a reply that can't be used.
+type ReplyCheck<'a> = &'a (dyn Fn(&str) -> Result<(), String> + Sync);
+
 /// Calls the models of a run, which share one cache and the limits on concurrency and calls.
 pub(crate) struct Caller {
     pub mask: Mask,
@@ -45,40 +48,41 @@ impl Caller {
         }
     }
 
-    /// The reply is cached under `cached_as` and `sample`, which keeps the samples of a panel apart. `read` decides
-    /// whether a reply is usable.
-    pub async fn ask<T>(
+    /// Returns the text of a reply that passes `check`. It is cached under `cached_as` and `sample`, which keeps the
+    /// samples of a panel apart.
+    pub async fn ask(
         &self,
         backend: &Backend,
         sample: usize,
         question: &Question,
         cached_as: &Question,
-        read: impl Fn(&str) -> Result<T, String>,
-    ) -> Result<Answered<T>, Error> {
+        check: ReplyCheck<'_>,
+    ) -> Result<Answered<String>, Error> {
         let mut tokens = Tokens::default();
         let entry = self.cache.as_ref().map(|folder| {
             let Question { system, prompt, schema, .. } = cached_as;
             Entry::new(folder, &json!([backend.identity(cached_as), sample, system, prompt, schema]))
         });
-        let reply = self.usable_reply(backend, question, entry, read, &mut tokens).await;
+        let reply = self.usable_reply(backend, question, entry, check, &mut tokens).await;
         let unusable = |cause| Error::new(format!("the judge `{}` is unusable: {cause}", backend.name()));
         let (value, cached) = reply.map_err(|cause| unusable(cause).after_spending(tokens))?;
         Ok(Answered { value, backend: backend.name().to_owned(), model: backend.model(), cached, tokens })
     }
 
-    async fn usable_reply<T>(
+    async fn usable_reply(
         &self,
         backend: &Backend,
         question: &Question,
         entry: Option<Entry>,
-        read: impl Fn(&str) -> Result<T, String>,
+        check: ReplyCheck<'_>,
         tokens: &mut Tokens,
-    ) -> Result<(T, bool), String> {
+    ) -> Result<(String, bool), String> {
         let _permit = self.in_flight.acquire().await.map_err(|error| error.to_string())?;
         if let Some(entry) = &entry
-            && let Some(value) = entry.read()?.and_then(|reply| read(&reply).ok())
+            && let Some(text) = entry.read()?
+            && check(&text).is_ok()
         {
-            return Ok((value, true));
+            return Ok((text, true));
         }
 
         let mut backoff = Backoff::new(self.retries);
@@ -94,28 +98,23 @@ impl Caller {
             let reply =
                 backend.complete(second.as_ref().unwrap_or(question), &mut backoff).await.map_err(with_history)?;
             *tokens += reply.tokens;
-            match reply.text.and_then(|text| self.read_and_keep(&text, &read, entry.as_ref())) {
-                Ok(value) => return Ok((value, false)),
+            match reply.text.and_then(|text| self.check_and_cache(text, check, entry.as_ref())) {
+                Ok(text) => return Ok((text, false)),
                 Err(fault) if first_fault.is_some() => return Err(with_history(fault)),
                 Err(fault) => first_fault = Some(fault),
             }
         }
     }
 
-    /// The reply is read as it came, since a mask could change its meaning. One with a secret in it is not cached.
-    fn read_and_keep<T>(
-        &self,
-        text: &str,
-        read: impl Fn(&str) -> Result<T, String>,
-        entry: Option<&Entry>,
-    ) -> Result<T, String> {
-        let masked = (self.mask)(text);
+    /// The reply is checked as it came, since a mask could change its meaning. One with a secret in it is not cached.
+    fn check_and_cache(&self, text: String, check: ReplyCheck<'_>, entry: Option<&Entry>) -> Result<String, String> {
+        let masked = (self.mask)(&text);
         // A fault quotes a part of the reply, and a part of a secret can no longer be masked.
-        let value = read(text).map_err(|fault| read(&masked).err().unwrap_or(fault))?;
+        check(&text).map_err(|fault| check(&masked).err().unwrap_or(fault))?;
         if let Some(entry) = entry.filter(|_| masked == text) {
-            entry.write(text);
+            entry.write(&text);
         }
-        Ok(value)
+        Ok(text)
     }
 
     fn count_call(&self) -> Result<(), String> {

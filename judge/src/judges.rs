@@ -168,8 +168,11 @@ impl Judges {
     ) -> Result<Answered<T>, Error> {
         let question = Question::about_data(role, sections, schema, self.max_evidence);
         let mask = &*self.caller.mask;
-        let read = |text: &str| reply::read_masked(text, &question, mask);
-        self.caller.ask(self.first_model()?, 0, &question, &question, read).await.map_err(|error| error.masked(mask))
+        let read = |text: &str| reply::read_masked::<T>(text, &question, mask);
+        let check = |text: &str| read(text).map(drop);
+        let answered = self.caller.ask(self.first_model()?, 0, &question, &question, &check).await;
+        let Answered { value: text, backend, model, cached, tokens } = answered.map_err(|error| error.masked(mask))?;
+        Ok(Answered { value: read(&text).map_err(Error::new)?, backend, model, cached, tokens })
     }
 
     fn masked(&self, judged: Result<Judgement, Error>) -> Result<Judgement, Error> {
@@ -221,10 +224,12 @@ impl Judges {
             Judgement::validated(backend.name(), JudgedBy::Model, assessment, evidence, &question.shown)
         };
         let on_any_run = Question::about_case(role, &without_varying_headers(evidence), earlier, self.max_evidence);
-        let Answered { value, model, cached, tokens, .. } =
-            self.caller.ask(backend, sample, &question, &on_any_run, read).await?;
+        let check = |text: &str| read(text).map(drop);
+        let Answered { value: text, model, cached, tokens, .. } =
+            self.caller.ask(backend, sample, &question, &on_any_run, &check).await?;
+        let judgement = read(&text).map_err(Error::new)?;
         let evidence_cut = question.cut || evidence.steps.iter().any(|step| step.details.contains_key(CUT_DIGESTS));
-        Ok(Judgement { model, role: Some(role.name.clone()), cached, tokens, evidence_cut, ..value })
+        Ok(Judgement { model, role: Some(role.name.clone()), cached, tokens, evidence_cut, ..judgement })
     }
 }
 

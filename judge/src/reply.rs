@@ -9,8 +9,8 @@ use crate::prompt::Question;
 use crate::text::{excerpt, without_whitespace};
 use crate::{Assessment, Error, Finding, Kind};
 
-/// Reads the one JSON object of a reply. `shown` is the data that the model was given.
-fn read_object<T: DeserializeOwned>(reply: &str, shown: &str) -> Result<T, String> {
+/// The one JSON object of a reply, as JSON text. `shown` is the data that the model was given.
+fn find_object(reply: &str, shown: &str) -> Result<String, String> {
     let text = after_thinking(reply)?;
     if text.is_empty() {
         return Err("the reply is empty".to_owned());
@@ -34,8 +34,12 @@ fn read_object<T: DeserializeOwned>(reply: &str, shown: &str) -> Result<T, Strin
     if is_copied(object, shown) {
         return Err("the only JSON object in the reply is quoted from the evidence".to_owned());
     }
-    // Read from the text and not through a `Value`, which would let a repeated key overwrite the first.
-    serde_json::from_str(&replace_raw_controls(object, |c| format!("\\u{:04x}", u32::from(c))))
+    Ok(replace_raw_controls(object, |c| format!("\\u{:04x}", u32::from(c))))
+}
+
+/// Reads from the text and not through a `Value`, which would let a repeated key overwrite the first.
+fn parse_object<T: DeserializeOwned>(json: &str) -> Result<T, String> {
+    serde_json::from_str(json)
         .map_err(|error| format!("the reply has the wrong form: {}", excerpt(&error.to_string(), 200)))
 }
 
@@ -45,8 +49,9 @@ pub(crate) fn read_masked<T: DeserializeOwned>(
     question: &Question,
     mask: &dyn Fn(&str) -> String,
 ) -> Result<T, String> {
-    let as_it_came: T = read_object(reply, &question.shown)?;
-    let object: Value = read_object(reply, &question.shown)?;
+    let json = find_object(reply, &question.shown)?;
+    let as_it_came: T = parse_object(&json)?;
+    let object: Value = parse_object(&json)?;
     // The schema's own keys and choices are no secret, and mean nothing once masked.
     let is_ours = |text: &str| question.schema.contains(&Value::from(text).to_string());
     match map_keys_and_text(&object, &|text| if is_ours(text) { text.to_owned() } else { mask(text) }) {
@@ -162,7 +167,7 @@ struct ReplyFinding {
 }
 
 pub(crate) fn read_assessment(reply: &str, shown: &str) -> Result<Assessment, String> {
-    let reply: Reply = read_object(reply, shown)?;
+    let reply: Reply = parse_object(&find_object(reply, shown)?)?;
     let mut assessment = Assessment::new();
     assessment.explain(as_text(if reply.summary.is_null() { reply.reasoning } else { reply.summary }));
     for answer in reply.criteria.unwrap_or_default() {
