@@ -77,7 +77,10 @@ fn add_ignored(root: &Path) -> anyhow::Result<()> {
     let text = String::from_utf8_lossy(&bytes);
     let bare = |pattern: &str| pattern.trim_start_matches('\u{feff}').trim().trim_matches('/').to_owned();
     let known: Vec<_> = text.lines().map(bare).collect();
-    let missing: Vec<_> = IGNORED.into_iter().filter(|pattern| !known.contains(&bare(pattern))).collect();
+    let lacks = |pattern: &str| !known.contains(&bare(pattern));
+    // The last matching line wins, so an exception is repeated after the pattern that would override it.
+    let is_needed = |pattern: &&str| lacks(pattern) || (pattern.starts_with('!') && lacks(".env.*"));
+    let missing: Vec<_> = IGNORED.into_iter().filter(is_needed).collect();
     if missing.is_empty() {
         say!("   kept .gitignore");
         return Ok(());

@@ -104,6 +104,14 @@ fn init_sets_up_the_editor_and_git_outside_a_cargo_package() {
 }
 
 #[test]
+fn init_keeps_the_example_of_the_env_file_in_git() {
+    let project = Project::empty().file(".gitignore", "/results/\n.env\n!.env.example\n");
+    project.assize(&["init"]).exits(0);
+    project.assize(&["init"]).exits(0).says("kept .gitignore");
+    assert_eq!(project.read(".gitignore"), "/results/\n.env\n!.env.example\n\n.env.*\n!.env.example\n");
+}
+
+#[test]
 fn the_help_groups_every_command_by_task() {
     let help = Project::empty().assize(&["--help"]);
     help.exits(0).says("Write and run cases:\n  init ").says("Find a server's defects:\n  contract ").says("--profile");
