@@ -20,6 +20,7 @@
 //! | drive an agent within budgets | [`control`] |
 //! | run cases without cargo, or work with results | the `assize` command, from the crate `assize-cli` |
 //! | query databases in cases | the cargo feature `sql` |
+//! | check compressed bodies, HTTP/2, or HTML and XML | the cargo features `compression`, `http2` and `markup` |
 
 #![warn(missing_docs)]
 
