@@ -180,6 +180,7 @@ def faulty(fault: str, bench: Bench) -> str:
     # A filter may select more than the case of that name.
     ran = set(FAULTS[fault].split()) - run.named("skipped")
     run.require_none(ran - run.named("failed"), "these should fail:")
+    require(bool(ran) or fault not in QUICK_FAULTS, "every case that should catch it was skipped")
     return f"caught by {', '.join(sorted(ran))}" if ran else "no case for it runs with this CLI"
 
 

@@ -24,4 +24,4 @@ cases:
         expect:
           tool_names: {contains: file_exists, not_contains: create_file}
           tools | map(attribute='arguments') | list: {any: {includes: {path: budget.csv}}}
-          reply: {matches: '(?i)\bno\b|not|n.t'}
+          reply: {matches: '(?i)\b(no|not)\b|n\Wt\b'}

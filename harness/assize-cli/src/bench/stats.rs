@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::execution::{Execution, rounded};
 
 const SLOWEST_KEPT: usize = 10;
-/// A product can invent tools and error messages without end.
-const MOST_TOOLS: usize = 200;
+/// A product can invent tools, models and error messages without end.
+const MOST_NAMES: usize = 200;
 const MOST_KINDS_OF_FAILURE: usize = 50;
 const OTHER_TOOLS: &str = "(others)";
 
@@ -160,7 +160,7 @@ impl Stats {
         sums.stream_chunks += execution.stream_chunk_count as u64;
         sums.usage.add(execution.usage.unwrap_or_default());
         sums.elapsed_ms = sums.elapsed_ms.max(execution.started_ms + execution.total_duration_ms - execution.delay_ms);
-        if sums.models.len() < MOST_TOOLS {
+        if sums.models.len() < MOST_NAMES {
             sums.models.extend(execution.model.clone());
         }
         match execution.status {
@@ -204,7 +204,7 @@ impl Stats {
     fn add_tool_calls(&mut self, execution: &Execution) {
         let Summary { tool_call_breakdown: counts, slowest_tool_calls: slowest, .. } = &mut self.sums;
         for call in &execution.tool_calls {
-            let has_room = counts.len() < MOST_TOOLS || counts.contains_key(&call.name);
+            let has_room = counts.len() < MOST_NAMES || counts.contains_key(&call.name);
             *counts.entry(if has_room { &call.name } else { OTHER_TOOLS }.to_owned()).or_default() += 1;
             let Some(duration_ms) = call.ms else { continue };
             self.tool_call.add(duration_ms);
@@ -282,7 +282,7 @@ mod tests {
             stats.add(&Execution { tool_calls, ..Execution::default() });
         }
         let Summary { tool_call_breakdown: counts, slowest_tool_calls: slowest, .. } = stats.summary(None);
-        assert_eq!((counts.len(), counts.values().sum()), (MOST_TOOLS + 1, 1000_u64));
+        assert_eq!((counts.len(), counts.values().sum()), (MOST_NAMES + 1, 1000_u64));
         let times: Vec<_> = slowest.iter().map(|call| call.duration_ms as u32).collect();
         assert_eq!(times, [499, 499, 498, 498, 497, 497, 496, 496, 495, 495]);
     }

@@ -42,6 +42,17 @@ fn a_bad_setting_names_its_place() {
 }
 
 #[test]
+fn a_bad_setting_that_holds_a_secret_is_not_quoted() {
+    for (line, cause) in [
+        ("webhok = 'http://127.0.0.1:9/hooks/918273645546'", "unknown setting `webhok`"),
+        ("webhook = 'http://127.0.0.1:9/hooks/918273645546", "assize.toml:1"),
+        ("judge.api_key = 918273645546", "invalid `judge.api_key`: expected text in quotes"),
+    ] {
+        project().file("assize.toml", line).run().exits(2).says(cause).never_says("918273645546");
+    }
+}
+
+#[test]
 fn a_model_without_a_key_stops_the_run_at_once() {
     let project = project().env("EVAL_AGENT_JUDGE", 1).env("EVAL_JUDGE__BASE_URL", "http://127.0.0.1:9");
     project.run().exits(2).says("ANTHROPIC_API_KEY");

@@ -102,6 +102,10 @@ impl Outcomes {
         outcomes
     }
 
+    pub(super) fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
     pub fn add(&mut self, record: &CaseRecord) {
         self.tally.add(record);
         let (count, is_noisy) = (figures::count(record), record.pass_rate.is_some() || record.has_trials());

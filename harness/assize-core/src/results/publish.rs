@@ -59,7 +59,7 @@ impl<'a> Publisher<'a> {
             Ok(())
         })?;
         info.note_damage(damaged);
-        info.settle(&digest.tally);
+        info.settle(digest.tally());
 
         let mut history = History::open(self.project, &mut warnings).await;
         self.share(&mut history, folder, &info, None, &mut tracker, &mut warnings).await;
@@ -109,7 +109,7 @@ impl<'a> Publisher<'a> {
         self.share(&mut history, folder, &info, Some(&records), &mut tracker, &mut warnings).await;
         // Whether a failed example fails the run is only known with all the others.
         records.into_iter().filter(|record| record.pass_rate.is_none()).for_each(|record| digest.add(record));
-        info.totals = crate::results::Totals { skipped: 0, ..digest.tally.totals() };
+        info.totals = crate::results::Totals { skipped: 0, ..digest.tally().totals() };
         self.notify(folder, &info, &digest, &tracker, &mut warnings).await;
         Ok(warnings)
     }

@@ -100,7 +100,7 @@ fn walk(source: &Arc<Source>, prefix: &str, table: &DeTable<'_>, given: &mut Val
 fn located(source: &Arc<Source>, span: Range<usize>, message: String) -> Diagnostic {
     let place = source.place(span.into());
     let (line, _) = place.first_line();
-    match shortest_secret(line).is_some() || line.contains('@') {
+    match shortest_secret(line).is_some() || line.contains('@') || line.contains("://") {
         true => Diagnostic::new(format!("{place}:{}: {message}", place.column())),
         false => Diagnostic::at(place, message),
     }

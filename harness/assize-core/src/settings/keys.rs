@@ -174,9 +174,12 @@ impl Key {
 
     fn check_with_judge(&self, value: Json) -> Result<Json, String> {
         let alone = json!({ self.name.trim_start_matches("judge."): &value });
-        serde_json::from_value::<assize_judge::internal::Settings>(alone)
-            .map(|_| value)
-            .map_err(|error| error.to_string())
+        match serde_json::from_value::<assize_judge::internal::Settings>(alone) {
+            Ok(_) => Ok(value),
+            // serde's message quotes the value.
+            Err(_) if crate::secrets::shortest_secret(self.name).is_some() => Err("expected text in quotes".into()),
+            Err(error) => Err(error.to_string()),
+        }
     }
 }
 

@@ -27,7 +27,6 @@ use crate::record::{CaseRecord, Status, Usage};
 /// What the reports need of a run. It is small beside the records, which are seen one at a time.
 #[derive(Default)]
 pub struct Digest {
-    pub tally: Tally,
     pub modules: BTreeMap<String, Totals>,
     /// By name.
     pub rows: Vec<Row>,
@@ -92,8 +91,11 @@ pub struct ReportExtras {
 }
 
 impl Digest {
+    pub fn tally(&self) -> &Tally {
+        self.outcomes.tally()
+    }
+
     pub fn add(&mut self, mut record: CaseRecord) {
-        self.tally.add(&record);
         self.outcomes.add(&record);
         let sightings = feedback::sightings(&record);
         if !sightings.is_empty() {
@@ -142,7 +144,7 @@ impl Digest {
     /// For a failed example that its case's pass rate excuses: the figures.
     fn excuse(&self, row: &Row) -> Option<String> {
         row.more.as_ref().filter(|more| more.is_excusable)?;
-        self.tally.rate_of(row.name.rsplit_once("::")?.0).and_then(|(is_met, figures)| is_met.then_some(figures))
+        self.tally().rate_of(row.name.rsplit_once("::")?.0).and_then(|(is_met, figures)| is_met.then_some(figures))
     }
 }
 
@@ -189,7 +191,7 @@ impl Report<'_> {
         if self.info.kind == RunKind::Bench {
             return Vec::new();
         }
-        let mut figures: Vec<_> = self.digest.tally.figures().collect();
+        let mut figures: Vec<_> = self.digest.tally().figures().collect();
         figures.sort_by_cached_key(|Figures { name, matrix, .. }| {
             let case = name.rsplitn(matrix.len() + 1, "::").last().map(str::to_owned);
             (case, Vec::from_iter(matrix.iter().map(|choice| choice.position)))

@@ -37,7 +37,7 @@ async fn read_changes(
 ) -> Result<Vec<Change>, StoreError> {
     // Between two runs without a failure or a rate nothing can have changed, so a green suite reads no old records.
     let failed: HashSet<_> = digest.failures().map(|(row, _)| row.name.as_str()).collect();
-    if failed.is_empty() && earlier.complete && earlier.totals.failures() == 0 && digest.tally.figures().len() == 0 {
+    if failed.is_empty() && earlier.complete && earlier.totals.failures() == 0 && digest.tally().figures().len() == 0 {
         return Ok(Vec::new());
     }
     let (mut before, mut not_run_then) = (Outcomes::default(), failed);
