@@ -8,7 +8,7 @@ use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::likeness::equal;
 use super::number::{self, Numeral};
-use super::scan::string_length;
+use super::token::string_length;
 use super::value::{Ambiguous, fields, iterate, list, object_with, to_json, to_text};
 
 /// A key that is repeated with another value becomes [`Ambiguous`], so that only its use fails.

@@ -21,6 +21,7 @@ mod scope;
 mod size;
 mod template;
 mod time;
+mod token;
 mod value;
 mod words;
 
@@ -38,10 +39,11 @@ pub use self::likeness::{equal, has_text, is_equal, is_one_of, read_as_data, sca
 pub use self::membership::{Index, has_item};
 pub use self::query::{NOTHING_MATCHED, NoMatch};
 pub use self::readings::Readings;
-pub use self::scan::{Path, is_identifier, tokens};
+pub use self::scan::Path;
 pub use self::scope::{ADDED_FIELDS, BUILT_IN_NAMES, Fields, Host, MustStop, Scope, Vars};
 use self::size::{Size, Unusable};
 pub use self::template::{Piece, Template, Tree, split_pieces};
+pub use self::token::{is_identifier, tokens};
 pub use self::value::{
     Ambiguous, bytes_of, child, children, describe, fields, from_bytes, from_json, is_binary, is_list, is_object,
     items, iterate, list, not_text, object, to_exact_text, to_json, to_rounded_json, to_text, to_texts,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use minijinja::Value;
 use serde_json::Value as Json;
 
-use super::scan::string_length;
 use super::size::{Size, Unusable};
+use super::token::string_length;
 use super::value::{to_exact_text, to_sent_json};
 use super::{EvalError, EvalErrorKind, Expr, Scope, SyntaxError, from_json, json_text, number, object, to_texts};
 use crate::source::Place;
