@@ -267,3 +267,16 @@ fn a_placeholder_of_another_tool_in_a_rendered_file_gets_a_warning() {
     run("{{other}} {{ topic }}").exits(0).says("`{{topic}}` in p.txt isn't filled in: write `${example.topic}`");
     run("{{other}} ${example.topic}").exits(0).never_says("warning");
 }
+
+#[test]
+fn a_matrix_and_examples_that_use_each_other_are_refused() {
+    let cases = r#"
+cases:
+  a:
+    matrix: {prompt: {plain: "Say ${example.word}"}}
+    examples: {one: {word: "${matrix.prompt}"}}
+    steps: [{run: "true"}]
+"#;
+    let run = Project::new(cases).run();
+    run.exits(2).says("the matrix and the examples of `t::a` use each other").never_says("unknown variable");
+}

@@ -136,6 +136,10 @@ impl Expr {
         &self.code.paths
     }
 
+    pub fn reads(&self, variable: &str) -> bool {
+        self.paths().iter().any(|path| path.root == variable)
+    }
+
     /// The value, which must be defined.
     pub fn value(&self, scope: &Scope) -> Result<Value, EvalError> {
         self.usable(self.evaluate(scope)?, scope)

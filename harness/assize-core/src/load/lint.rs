@@ -49,6 +49,13 @@ pub fn case(case: &CaseBody, examples: Option<&[(String, Example)]>, loader: &mu
     // The matrix and the examples may use each other, but only in one direction.
     let matrix_is_first = inline.iter().any(|example| example.reads_matrix());
     if matrix_is_first {
+        if !lint.known.contains("example")
+            && let Some(expr) = case.matrix.expressions().find(|expr| expr.reads("example"))
+        {
+            let message = format!("the matrix and the examples of `{}` use each other", case.name);
+            let help = "move the value that needs both to `vars`".to_owned();
+            return loader.errors.push(Diagnostic::at(expr.place.clone(), message).help(help));
+        }
         lint.define_matrix(&case.matrix);
     }
     for example in &inline {

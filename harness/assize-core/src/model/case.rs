@@ -82,7 +82,7 @@ pub struct InlineExample {
 impl InlineExample {
     /// Whether its values use `matrix`. If not, the matrix's values may use `example`.
     pub fn reads_matrix(&self) -> bool {
-        self.values.expressions().iter().flat_map(|expr| expr.paths()).any(|path| path.root == "matrix")
+        self.values.expressions().iter().any(|expr| expr.reads("matrix"))
     }
 }
 
