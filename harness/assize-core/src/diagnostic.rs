@@ -157,23 +157,39 @@ pub(crate) fn render(
 
 /// "did you mean `x`?", if one of `known` is close to `typed`.
 pub fn did_you_mean<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+    closest(typed, &owned(known))
+}
+
+/// The closest of `known`, or else a list of them.
+pub fn suggest<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+    closest_or_all(typed, &owned(known))
+}
+
+/// A plain loop, because it is compiled again for nearly every caller.
+fn owned<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> Vec<String> {
+    let mut owned = Vec::new();
+    for name in names {
+        owned.push(name.as_ref().to_owned());
+    }
+    owned
+}
+
+fn closest(typed: &str, known: &[String]) -> Option<String> {
     let lower = typed.to_lowercase();
     let allowed = (typed.chars().count() / 3).clamp(1, 4);
     known
-        .into_iter()
-        .filter(|name| name.as_ref() != typed && name.as_ref().len().abs_diff(typed.len()) <= allowed)
-        .map(|name| (strsim::osa_distance(&lower, &name.as_ref().to_lowercase()), name.as_ref().to_owned()))
+        .iter()
+        .filter(|name| *name != typed && name.len().abs_diff(typed.len()) <= allowed)
+        .map(|name| (strsim::osa_distance(&lower, &name.to_lowercase()), name))
         .filter(|(distance, _)| *distance <= allowed)
         .min()
         .map(|(_, name)| format!("did you mean `{name}`?"))
 }
 
-/// The closest of `known`, or else a list of them.
-pub fn suggest<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+fn closest_or_all(typed: &str, known: &[String]) -> Option<String> {
     const MOST_LISTED: usize = 40;
-    let known: Vec<S> = known.into_iter().collect();
-    did_you_mean(typed, &known).or_else(|| {
-        let names: Vec<_> = known.iter().take(MOST_LISTED).map(|name| format!("`{}`", name.as_ref())).collect();
+    closest(typed, known).or_else(|| {
+        let names: Vec<_> = known.iter().take(MOST_LISTED).map(|name| format!("`{name}`")).collect();
         let more = if known.len() > MOST_LISTED { ", ..." } else { "" };
         (!names.is_empty()).then(|| format!("known here: {}{more}", names.join(", ")))
     })

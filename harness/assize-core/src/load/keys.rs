@@ -106,16 +106,18 @@ impl Reader<'_, '_, '_> {
     }
 
     /// The value of `key` in `map`. A key that has a default gets it after a mistake too, so that linting can go on.
-    pub fn key<T: Readable>(
-        &mut self,
-        map: &Node<'_>,
-        key: &str,
-        what: &str,
-        default: impl FnOnce() -> Option<T>,
-    ) -> Option<T> {
+    ///
+    /// `default` is a function pointer, so that this is compiled once for each type and not for each key.
+    pub fn key<T: Readable>(&mut self, map: &Node<'_>, key: &str, what: &str, default: fn() -> Option<T>) -> Option<T> {
         match map.get(key) {
             Some(node) => self.read(node).or_else(default),
-            None => default().or_else(|| self.fail(map, format!("{what} needs `{key}`"), None)),
+            None => {
+                let value = default();
+                if value.is_none() {
+                    self.required(map, key, what);
+                }
+                value
+            }
         }
     }
 }

@@ -42,7 +42,7 @@ impl<'p, 't> Walk<'p, 't> {
         let entries = if folder.is_dir() { self.entries(&folder) } else { Vec::new() };
         let files = entries.iter().filter(|(path, is_folder)| !is_folder && is_yaml(path) && !is_hidden(path));
         let sources: Vec<_> = files.filter_map(|(path, _)| self.read(path)).collect();
-        self.layer(&sources, None, None, &Inherited::default(), |walk, definitions, defaults| {
+        self.layer(&sources, None, None, &Inherited::default(), &|walk, definitions, defaults| {
             walk.folder(&root.join("cases"), "", definitions, defaults);
         });
     }
@@ -59,7 +59,7 @@ impl<'p, 't> Walk<'p, 't> {
             |path: &Path| is_yaml(path) && path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("_suite"));
         let suites: Vec<_> =
             entries.iter().filter(|(path, _)| is_suite(path)).filter_map(|(path, _)| self.read(path)).collect();
-        self.layer(&suites, None, Some(outer), defaults, |walk, definitions, defaults| {
+        self.layer(&suites, None, Some(outer), defaults, &|walk, definitions, defaults| {
             let visible = entries.iter().filter(|(path, is_folder)| !is_hidden(path) && (*is_folder || is_yaml(path)));
             for (path, is_folder) in visible {
                 let name = if *is_folder { path.file_name() } else { path.file_stem() };
@@ -71,7 +71,7 @@ impl<'p, 't> Walk<'p, 't> {
                 if *is_folder {
                     walk.folder(path, &module, definitions, defaults);
                 } else if let Some(source) = walk.read(path) {
-                    walk.layer(&[source], Some(&module), Some(definitions), defaults, |_, _, _| {});
+                    walk.layer(&[source], Some(&module), Some(definitions), defaults, &|_, _, _| {});
                 }
             }
         });
@@ -93,7 +93,7 @@ impl<'p, 't> Walk<'p, 't> {
         module: Option<&str>,
         outer: Option<&Definitions<'_>>,
         defaults: &Inherited,
-        within: impl FnOnce(&mut Self, &Definitions<'_>, &Inherited),
+        within: &dyn Fn(&mut Self, &Definitions<'_>, &Inherited),
     ) {
         let errors_before = self.loader.errors.len();
         let mut parsed: Vec<_> =
