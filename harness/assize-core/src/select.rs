@@ -66,18 +66,18 @@ impl Selection {
         let unmatched = filters.others.iter().filter(|filter| !cases.iter().any(|case| filter.matches(case)));
         let unmatched = Vec::from_iter(unmatched.map(|filter| filter.text));
         let Some(first) = unmatched.first() else { return Ok(()) };
-        if let Some((path, line)) = as_location(first) {
+        let help = if let Some((path, line)) = as_location(first) {
             let mut starts: Vec<_> =
                 cases.iter().filter(|case| is_at(case, path)).map(|case| case.body.place.line()).collect();
             starts.dedup();
-            let help = match starts.iter().min_by_key(|start| start.abs_diff(line.unwrap_or(0))) {
+            match starts.iter().min_by_key(|start| start.abs_diff(line.unwrap_or(0))) {
                 Some(nearest) => Some(format!("the nearest case starts at {path}:{nearest}")),
                 None => did_you_mean(path, cases.iter().map(|case| &case.body.place.source.path)),
-            };
-            return Err(Diagnostic::new(format!("no case matches `{}`", unmatched.join("`, `"))).help(help));
-        }
-        let names = cases.iter().flat_map(|case| case.name.split("::").chain([&*case.name])).chain(markers);
-        let help = did_you_mean(first, names).unwrap_or_else(|| "`assize run --list` shows the cases".into());
+            }
+        } else {
+            let names = cases.iter().flat_map(|case| case.name.split("::").chain([&*case.name])).chain(markers);
+            did_you_mean(first, names).or_else(|| Some("`assize run --list` shows the cases".into()))
+        };
         Err(Diagnostic::new(format!("no case matches `{}`", unmatched.join("`, `"))).help(help))
     }
 }

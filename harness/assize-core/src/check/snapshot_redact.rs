@@ -36,9 +36,7 @@ fn read_list(reader: &mut Reader<'_, '_, '_>, node: &Node<'_>) -> Option<Redacti
         let added = match text {
             "$" => Err("redacting `$`, the whole value, would check nothing".to_owned()),
             "" => Err("expected a JSONPath or a regex".to_owned()),
-            _ if text.starts_with('$') => JsonPath::parse(text)
-                .map(|path| redactions.paths.push(path))
-                .map_err(|error| format!("invalid JSONPath `{text}`: {error}")),
+            _ if text.starts_with('$') => expr::parse_jsonpath(text).map(|path| redactions.paths.push(path)),
             _ => expr::regex(text).map(|pattern| redactions.patterns.push(pattern)),
         };
         added.map_err(|cause| reader.error(node, cause, None)).ok()

@@ -78,7 +78,7 @@ pub fn check_argument(callee: &str, literal: &str) -> Result<(), SyntaxError> {
     let checked = match callee {
         "capture" | "sub" | "matching" => regex(text().as_str().unwrap_or_default()).map(drop),
         "css" | "xpath" => super::markup::check_query(callee, text().as_str().unwrap_or_default()),
-        "jsonpath" => query::parse(text().as_str().unwrap_or_default()).map(drop),
+        "jsonpath" => query::parse_jsonpath(text().as_str().unwrap_or_default()).map(drop),
         _ => Ok(()),
     };
     checked.map_err(|message| SyntaxError::new(message, None))

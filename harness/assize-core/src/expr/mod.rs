@@ -37,7 +37,7 @@ pub use self::inbox::Inbox;
 pub use self::json::{indented_json, json_text, parse_exact_json, parse_json, parse_written_json};
 pub use self::likeness::{equal, has_text, is_equal, is_one_of, read_as_data, scalar_hash, search_text};
 pub use self::membership::{Index, has_item};
-pub use self::query::{NOTHING_MATCHED, NoMatch};
+pub use self::query::{NOTHING_MATCHED, NoMatch, parse_jsonpath};
 pub use self::readings::Readings;
 pub use self::scan::Path;
 pub use self::scope::{ADDED_FIELDS, BUILT_IN_NAMES, Fields, Host, MustStop, Scope, Vars};

@@ -84,7 +84,7 @@ fn is_in(sought: &Value, container: &Value) -> Result<bool, String> {
     }
 }
 
-pub fn calculate(a: &Value, operator: &str, b: &Value, limit: Size) -> Result<Value, Error> {
+fn calculate(a: &Value, operator: &str, b: &Value, limit: Size) -> Result<Value, Error> {
     let sizes = (measure(a, limit)?, measure(b, limit)?);
     if operator == "~" {
         limit.allow(sizes.0 + sizes.1).map_err(invalid)?;

@@ -38,12 +38,12 @@ impl NoMatch {
     }
 }
 
-pub fn parse(query: &str) -> Result<JsonPath, String> {
+pub fn parse_jsonpath(query: &str) -> Result<JsonPath, String> {
     JsonPath::parse(query).map_err(|error| format!("invalid JSONPath `{query}`: {error}"))
 }
 
 pub fn select(value: &Value, query: &str) -> Result<Vec<Value>, String> {
-    let path = parse(query)?;
+    let path = parse_jsonpath(query)?;
     let found = locations(&path, &to_rounded_json(value));
     // By RFC 9535, `@.id == 7` is simply false for "7". The query must match the same nodes when "7" is read as 7.
     let literals = compared_literals(query);

@@ -105,7 +105,7 @@ impl Template {
     pub fn written(&self) -> String {
         self.pieces.iter().fold(String::new(), |text, piece| match piece {
             Piece::Text(literal) => text + literal,
-            Piece::Expr(expr) => format!("{text}${{{}}}", expr.text()),
+            Piece::Expr(expr) => text + "${" + expr.text() + "}",
         })
     }
 

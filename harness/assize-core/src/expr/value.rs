@@ -25,7 +25,7 @@ pub fn from_json(json: &Json) -> Value {
         Json::String(text) => text.into(),
         Json::Array(items) => list(items.iter().map(from_json).collect()),
         Json::Object(fields) => (json[NUMERAL_KEY].as_str().and_then(number::as_written))
-            .or_else(|| Some(Ambiguous::around(Value::UNDEFINED, Some(json[AMBIGUOUS_KEY].as_str()?.into()))))
+            .or_else(|| json[AMBIGUOUS_KEY].as_str().map(Ambiguous::because))
             .unwrap_or_else(|| object(fields.iter().map(|(key, value)| (key, from_json(value))))),
     }
 }
@@ -182,8 +182,7 @@ impl Object for Ambiguous {
 
 impl Ambiguous {
     pub(super) fn repeated_key(key: &Value) -> Value {
-        let reason = format!("the JSON repeats the key `{key}` with different values, so either could be meant");
-        Self::around(Value::UNDEFINED, Some(reason.into()))
+        Self::because(&format!("the JSON repeats the key `{key}` with different values, so either could be meant"))
     }
 
     /// A value that can't be used at all.

@@ -229,8 +229,8 @@ impl Reader<'_, '_, '_> {
     }
 
     fn inherit(&mut self, node: &Node<'_>, mut all: Inherited) -> Inherited {
-        if let Some(markers) = self.optional(node, "markers", Self::markers) {
-            all.markers.add(&markers);
+        if let Some(markers) = node.get("markers") {
+            all.markers.add(&self.markers(markers));
         }
         for name in node.get("needs").map(one_or_many).unwrap_or_default() {
             all.needs.extend(self.text(name).map(|text| (text, self.place(name))));

@@ -241,7 +241,8 @@ impl Reader<'_, '_, '_> {
         self.definitions.find(self.loader, &name, &place)
     }
 
-    /// All the definitions that can be seen from here, of which there must be one. `purpose` is as below.
+    /// All the definitions that can be seen from here, of which there must be one. `purpose` ends the sentence
+    /// "there is no agent ...".
     pub fn all_definitions<T: Definition>(&mut self, node: &Node<'_>, purpose: &str) -> Option<Vec<Arc<T>>> {
         let (names, place) = (self.definitions.names::<T>()?, self.place(node));
         if names.is_empty() {

@@ -26,7 +26,7 @@ pub fn schema() -> Json {
 }
 
 impl Reader<'_, '_, '_> {
-    pub fn markers(&mut self, node: &Node<'_>) -> Option<Markers> {
+    pub fn markers(&mut self, node: &Node<'_>) -> Markers {
         let mut markers = Markers::default();
         for item in one_or_many(node) {
             if item.map().is_none() {
@@ -36,7 +36,7 @@ impl Reader<'_, '_, '_> {
                 self.marker(name, Some(value), &mut markers);
             }
         }
-        Some(markers)
+        markers
     }
 
     fn marker(&mut self, key: &Node<'_>, value: Option<&Node<'_>>, markers: &mut Markers) -> Option<()> {

@@ -17,7 +17,7 @@ mod names;
 pub(crate) mod reader;
 mod schema;
 mod settings;
-pub(crate) mod step;
+mod step;
 mod table;
 mod tree;
 mod value;

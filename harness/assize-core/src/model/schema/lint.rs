@@ -53,7 +53,7 @@ pub struct Found {
     pub ignored_by_draft: Option<String>,
 }
 
-pub struct Lint<'a> {
+struct Lint<'a> {
     root: Url,
     /// The document and pointer of each key that looks like a field outside `properties`.
     stray_fields: Vec<(Url, String)>,
