@@ -86,3 +86,15 @@ cases:
         .exits(2)
         .says("`rwx` is no mode");
 }
+
+#[test]
+fn a_repeated_key_in_a_file_fails_the_checks_of_its_whole_json() {
+    let cases = r#"
+cases:
+  failed_not_equals: {steps: [{expect: {"file('a.json').json": {not_equals: {id: 1, role: guest}}}}]}
+  failed_type: {steps: [{expect: {"file('a.json').json": {type: array}}}]}
+  passed: {steps: [{expect: {"file('a.json').json.id": 1, "file('a.json')": {exists: true}}}]}
+"#;
+    let project = Project::new(cases).file("a.json", r#"{"id": 1, "role": "admin", "role": "guest"}"#);
+    project.run().ends_as_named().says("repeats the key `role`");
+}

@@ -70,3 +70,11 @@ cases:
     assert_eq!(outcome.text.matches("no case uses").count(), 5);
     project.assize(&["check", "--deny-warnings"]).exits(1);
 }
+
+#[test]
+fn json_with_a_repeated_key_is_not_stored_unredacted() {
+    let cases = "cases: {a: {steps: [{run: cat a.json, expect: {stdout: {snapshot: {redact: [$.id]}}}}]}}";
+    let project = Project::new(cases).file("a.json", r#"{"id": 1, "role": "admin", "role": "guest"}"#);
+    project.assize(&["run", "--update-snapshots"]).exits(1).says("repeats the key `role`");
+    assert!(!project.exists("cases/snapshots"));
+}

@@ -67,7 +67,8 @@ impl Redactions {
         }
         let value = match value.as_str() {
             Some(text) => expr::parse_json(text)
-                .map_err(|error| format!("`redact` has a JSONPath, but the value isn't JSON: {error}"))?,
+                .map_err(|error| format!("`redact` has a JSONPath, but the value isn't JSON: {error}"))
+                .and_then(expr::Ambiguous::refuse)?,
             None => value.clone(),
         };
         let (json, mut pointers) = (expr::to_rounded_json(&value), HashSet::new());

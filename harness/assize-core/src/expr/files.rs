@@ -10,7 +10,7 @@ use minijinja::{Error, State, Value};
 
 use super::builtins::with_context;
 use super::scope::Context;
-use super::{EvalErrorKind, Scope, object, parse_json};
+use super::{Ambiguous, EvalErrorKind, Scope, object, parse_json};
 use crate::diagnostic::suggest;
 
 const FIELDS: [&str; 5] = ["text", "json", "size", "mode", "sha256"];
@@ -27,7 +27,8 @@ pub fn file(
     look_up(state, path, "file", |scope, full, found| match (found, field) {
         (None, Some(_)) if has_subfield == Some(true) => Err("there is no such file".into()),
         (None, _) => Ok(Value::UNDEFINED),
-        (Some(found), Some(field)) => read_field(scope, full, &found, field),
+        (Some(found), Some(field)) if has_subfield == Some(true) => read_field(scope, full, &found, field),
+        (Some(found), Some(field)) => read_field(scope, full, &found, field).and_then(Ambiguous::refuse),
         (Some(found), None) => {
             // A check such as `exists` shouldn't cost the reading of a large file.
             let wanted = FIELDS.into_iter().filter(|field| found.len() <= MIB || matches!(*field, "size" | "mode"));
