@@ -1,5 +1,9 @@
 //! `ignore_case`: both sides are folded to one letter case, and then compared as usual.
 
+use std::sync::Arc;
+
+use minijinja::value::{Enumerator, Object};
+
 use super::compare::{Operand, compare_exactly};
 use super::{Mismatch, Watch};
 use crate::expr::{self, Value};
@@ -36,9 +40,23 @@ fn fold(value: &Value) -> Value {
         Value::from_bytes(bytes.to_ascii_lowercase())
     } else if let Some(items) = expr::iterate(value) {
         expr::list(items.map(|item| fold(&item)).collect())
-    } else if let Some(fields) = expr::fields(value) {
-        expr::object(fields.map(|(key, field)| (key, fold(&field))))
+    } else if expr::is_object(value) {
+        Value::from_object(Folded(value.clone()))
     } else {
         value.clone()
+    }
+}
+
+/// An object whose fields are folded when they are read. A copy wouldn't find headers and columns in any letter case.
+#[derive(Debug)]
+struct Folded(Value);
+
+impl Object for Folded {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        expr::child(&self.0, key).map(|field| fold(&field))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Values(expr::fields(&self.0).into_iter().flatten().map(|(key, _)| key).collect())
     }
 }

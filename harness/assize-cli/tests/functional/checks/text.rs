@@ -74,3 +74,14 @@ cases:
     let shown = project.run().ends_as_named().text.clone() + &project.everything_in("results");
     assert!(!shown.to_lowercase().contains("zq8mixedcase7token"), "{shown}");
 }
+
+#[test]
+fn ignore_case_still_finds_a_header_in_any_letter_case() {
+    let cases = r#"
+cases:
+  passed: {steps: [{http: "GET ${env.URL}", expect: {headers: {includes: {X-Mode: FAST}, ignore_case: true}}}]}
+  failed: {steps: [{http: "GET ${env.URL}", expect: {headers: {includes: {X-Mode: SLOW}, ignore_case: true}}}]}
+"#;
+    let server = Server::start(|_| reply(200, &["X-Mode: Fast"], ""));
+    Project::new(cases).env("URL", &server.url).run().ends_as_named();
+}
