@@ -88,11 +88,12 @@ cases:
 }
 
 #[test]
-fn a_repeated_key_in_a_file_fails_the_checks_of_its_whole_json() {
+fn a_repeated_key_in_a_file_fails_only_the_checks_that_read_it() {
     let cases = r#"
 cases:
   failed_not_equals: {steps: [{expect: {"file('a.json').json": {not_equals: {id: 1, role: guest}}}}]}
   failed_type: {steps: [{expect: {"file('a.json').json": {type: array}}}]}
+  failed_computed_key: {vars: {k: role}, steps: [{expect: {"file('a.json').json[k]": {not_equals: guest}}}]}
   passed: {steps: [{expect: {"file('a.json').json.id": 1, "file('a.json')": {exists: true}}}]}
 "#;
     let project = Project::new(cases).file("a.json", r#"{"id": 1, "role": "admin", "role": "guest"}"#);

@@ -134,7 +134,7 @@ fn add_guards(env: &mut Environment<'static>) {
         if key.is_none() || is_list(&key) || is_object(&key) {
             return Err(invalid(format!("{} can't be a key or an index", describe(&key))));
         }
-        Ok(dig(defined(container)?, &[key]))
+        Ambiguous::refuse(dig(defined(container)?, &[key])).map_err(invalid)
     });
     env.add_filter("_defined", defined);
     env.add_filter("_nearest", |value: Value| number::nearest(&value).clone());
