@@ -241,3 +241,28 @@ cases: {failed: {steps: [{chat: hi}]}}";
     project.run().exits(1).says(r#""api_token":"[masked]""#).never_says("ZZoption");
     assert!(!project.everything_in("results").contains("ZZoption"));
 }
+
+#[test]
+fn a_secret_stays_masked_through_a_codec_in_long_text_bytes_and_a_query() {
+    let cases = r#"
+cases:
+  failed_long: {steps: [{expect: {"read('long.txt') | hex": x}}]}
+  failed_bytes: {steps: [{expect: {"read('bytes.dat') | hex": x}}]}
+  failed_long_base64: {steps: [{expect: {"(env.ENCODED_TOKEN ~ 'YWFh' * 5000) | from_base64": x}}]}
+  failed_query: {steps: [{expect: {"('/?a=' ~ env.QUERY_TOKEN) | url_query": x}}]}
+"#;
+    let project = Project::new(cases)
+        .file("long.txt", "Zq7hunter2xy".to_owned() + &" a".repeat(9000))
+        .file("bytes.dat", b"\xffZq8hunter2xy")
+        .env("LONG_TOKEN", "Zq7hunter2xy")
+        .env("BYTES_TOKEN", "Zq8hunter2xy")
+        .env("ENCODED_TOKEN", "aGlkZGVuLXZhbHVl")
+        .env("QUERY_TOKEN", "Qp%41x+9%2fzz");
+    let outcome = project.run();
+    outcome.ends_as_named();
+    let stored = project.everything_in("results");
+    for converted in ["68756e746572", "hidden-value", "QpAx 9"] {
+        outcome.never_says(converted);
+        assert!(!stored.contains(converted), "{converted}");
+    }
+}

@@ -1,6 +1,6 @@
 //! Filters that encode, decode and sign.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
@@ -13,9 +13,14 @@ use super::scope::Context;
 use super::value::{bytes_of, describe, from_bytes, object};
 use super::{number, to_text};
 
+/// Learning a secret builds dozens of its spellings, which costs too much for a longer text.
+const LONGEST_SECRET: usize = 16 << 10;
+
+type Codec = fn(&[u8]) -> Result<Vec<u8>, Error>;
+
 /// The fields of a query or a form. A name that is repeated has a list, and a value that isn't UTF-8 stays bytes.
 pub fn form_fields(encoded: &[u8]) -> Value {
-    let spaced: Vec<u8> = encoded.iter().map(|byte| if *byte == b'+' { b' ' } else { *byte }).collect();
+    let spaced = with_spaces(encoded);
     let mut fields = BTreeMap::<String, Vec<Value>>::new();
     for pair in spaced.split(|byte| *byte == b'&').filter(|pair| !pair.is_empty()) {
         let mut sides = pair.splitn(2, |byte| *byte == b'=').map(|side| percent_decode(side).collect::<Vec<_>>());
@@ -27,44 +32,49 @@ pub fn form_fields(encoded: &[u8]) -> Value {
 }
 
 /// The fields of a URL's query. The URL may be relative, as a `Location` header often is.
-pub fn url_query(url: &str) -> Value {
+pub fn url_query(state: &State<'_, '_>, url: &str) -> Value {
+    learn_converted_secrets(state, url, |secret| Ok(percent_decode(&with_spaces(secret)).collect()));
     let before_fragment = url.split('#').next().unwrap_or_default();
     form_fields(before_fragment.split_once('?').map_or("", |(_, query)| query).as_bytes())
 }
 
+fn with_spaces(encoded: &[u8]) -> Vec<u8> {
+    encoded.iter().map(|byte| if *byte == b'+' { b' ' } else { *byte }).collect()
+}
+
 /// Takes the standard and the URL-safe alphabet, with or without padding and line breaks.
 pub fn from_base64(state: &State<'_, '_>, value: &Value) -> Result<Value, Error> {
-    let standard = |byte| match byte {
-        b'-' => b'+',
-        b'_' => b'/',
-        other => other,
-    };
-    let mut text: Vec<u8> =
-        bytes(value)?.into_iter().filter(|byte| !byte.is_ascii_whitespace()).map(standard).collect();
-    while text.pop_if(|byte| *byte == b'=').is_some() {}
-    let decoded = STANDARD_NO_PAD.decode(text).map_err(|_| invalid("the text isn't base64"))?;
-    Ok(as_secret_as(state, value, from_bytes(&decoded)))
+    convert(state, value, |text| {
+        let standard = |byte: &u8| match *byte {
+            b'-' => b'+',
+            b'_' => b'/',
+            other => other,
+        };
+        let mut text: Vec<u8> = text.iter().filter(|byte| !byte.is_ascii_whitespace()).map(standard).collect();
+        while text.pop_if(|byte| *byte == b'=').is_some() {}
+        STANDARD_NO_PAD.decode(text).map_err(|_| invalid("the text isn't base64"))
+    })
 }
 
 pub fn from_hex(state: &State<'_, '_>, value: &Value) -> Result<Value, Error> {
-    let digits = bytes(value)?.into_iter().filter(|byte| !byte.is_ascii_whitespace());
-    let digits: Option<Vec<_>> = digits.map(|digit| char::from(digit).to_digit(16)).collect();
-    let digits = digits.filter(|digits| digits.len() % 2 == 0);
-    let digits = digits.ok_or_else(|| invalid("the text isn't pairs of hex digits"))?;
-    let decoded: Vec<u8> = digits.chunks(2).map(|pair| (pair[0] * 16 + pair[1]) as u8).collect();
-    Ok(as_secret_as(state, value, from_bytes(&decoded)))
+    convert(state, value, |text| {
+        let digits = text.iter().filter(|byte| !byte.is_ascii_whitespace());
+        let digits: Option<Vec<_>> = digits.map(|digit| char::from(*digit).to_digit(16)).collect();
+        let digits = digits.filter(|digits| digits.len() % 2 == 0);
+        let digits = digits.ok_or_else(|| invalid("the text isn't pairs of hex digits"))?;
+        Ok(digits.chunks(2).map(|pair| (pair[0] * 16 + pair[1]) as u8).collect())
+    })
 }
 
 pub fn urldecode(state: &State<'_, '_>, value: &Value) -> Result<Value, Error> {
-    let decoded: Vec<u8> = percent_decode(&bytes(value)?).collect();
-    Ok(as_secret_as(state, value, from_bytes(&decoded)))
+    convert(state, value, |text| Ok(percent_decode(text).collect()))
 }
 
 pub fn hex(state: &State<'_, '_>, value: &Value) -> Result<Value, Error> {
     if number::is_number(value) {
         return Err(invalid("`hex` spells the bytes of a text; for a number, write `'%x' | format(number)`"));
     }
-    Ok(as_secret_as(state, value, to_hex(&bytes(value)?).into()))
+    convert(state, value, |bytes| Ok(to_hex(bytes).into_bytes()))
 }
 
 pub fn md5(value: &Value) -> Result<String, Error> {
@@ -89,14 +99,35 @@ fn to_hex(bytes: &[u8]) -> String {
     bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
 }
 
-/// A secret stays one in another encoding, so the `result` is masked if the `input` holds any.
-fn as_secret_as(state: &State<'_, '_>, input: &Value, result: Value) -> Value {
-    const LONGEST_SECRET: usize = 16 << 10;
-    if let Some(context) = Context::of(state)
-        && let Some(text) = input.as_str().filter(|text| text.len() <= LONGEST_SECRET)
-        && context.scope.host.secrets.masker().mask(text) != text
+/// A secret stays one in another encoding, so a short result is masked whole if the `input` holds any.
+fn convert(state: &State<'_, '_>, input: &Value, codec: Codec) -> Result<Value, Error> {
+    let input = bytes(input)?;
+    let result = from_bytes(&codec(&input)?);
+    let holds_a_secret = learn_converted_secrets(state, &String::from_utf8_lossy(&input), codec);
+    if holds_a_secret
+        && input.len() <= LONGEST_SECRET
+        && let Some(context) = Context::of(state)
     {
         context.scope.host.secrets.learn(&to_text(&result));
     }
-    result
+    Ok(result)
+}
+
+/// Learns what `codec` makes of each secret in `text`, and says whether `text` has any.
+fn learn_converted_secrets(state: &State<'_, '_>, text: &str, codec: Codec) -> bool {
+    // Anything shorter turns up in ordinary text by chance.
+    const SHORTEST_SECRET: usize = 4;
+    let Some(context) = Context::of(state) else { return false };
+    let secrets = &context.scope.host.secrets;
+    let hits = secrets.masker().hits(text);
+    let found: BTreeSet<&[u8]> = hits.into_iter().flat_map(|hit| text.as_bytes()[hit].chunks(LONGEST_SECRET)).collect();
+    for secret in &found {
+        if let Ok(Ok(converted)) = codec(secret).map(String::from_utf8)
+            && converted.len() >= SHORTEST_SECRET
+            && converted.as_bytes() != *secret
+        {
+            secrets.learn(&converted);
+        }
+    }
+    !found.is_empty()
 }
