@@ -110,3 +110,17 @@ fn arguments_are_read_under_their_usual_names_and_unreported_ones_are_not_checke
         );
     }
 }
+
+#[test]
+fn what_an_agent_saves_hides_no_mistake_in_the_case() {
+    let cases = r#"
+agents:
+  cli: {protocol: custom, steps: [{run: echo hi, save: {matrix: stdout, example: stdout}}], reply: stdout}
+cases:
+  a:
+    matrix: {m: [1]}
+    examples: {one: {n: 1}}
+    steps: [{chat: hi}, {run: "echo ${matrix.typo} ${example.typo}"}]
+"#;
+    Project::new(cases).assize(&["check"]).says("the matrix has no axis `typo`").says("no example has `typo`");
+}

@@ -278,10 +278,12 @@ impl<'a, 'e> Lint<'a, 'e> {
     /// Lints steps that also see `names`, and whose saves the steps after them don't see.
     pub fn apart(&mut self, names: &[&'a str], lint: impl FnOnce(&mut Self)) {
         let (known, fixtures, named) = (self.known.clone(), self.fixtures.clone(), self.named.len());
+        let (examples, matrix) = (self.examples, self.matrix);
         self.in_action = true;
         names.iter().for_each(|name| self.define(name));
         lint(self);
         (self.known, self.fixtures) = (known, fixtures);
+        (self.examples, self.matrix) = (examples, matrix);
         self.named.truncate(named);
     }
 
