@@ -1,6 +1,7 @@
 //! HTTP headers as a value, and the separate values of a header that is repeated.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use assize_base::sync::lock;
@@ -48,8 +49,13 @@ impl Object for Headers {
 }
 
 fn joined(text: Arc<str>, values: &[&str]) -> Value {
+    // Unused entries are dropped only once the table has doubled, so that reading many headers takes linear time.
+    static SWEEP_AT: AtomicUsize = AtomicUsize::new(0);
     let mut all = lock(&JOINED);
-    all.retain(|_, joined| joined.text.strong_count() > 0);
+    if all.len() >= SWEEP_AT.load(Ordering::Relaxed) {
+        all.retain(|_, joined| joined.text.strong_count() > 0);
+        SWEEP_AT.store(2 * all.len(), Ordering::Relaxed);
+    }
     let lengths = values.iter().map(|value| value.len()).collect();
     all.insert(text.as_ptr().addr(), Joined { text: Arc::downgrade(&text), lengths });
     text.into()
