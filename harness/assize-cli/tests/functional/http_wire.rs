@@ -137,6 +137,8 @@ cases:
   failed_across: {steps: [{http: "GET /set?next=1", expect: {"headers['set-cookie']": {matches: session=.*httponly}}}]}
   failed_exists: {steps: [{http: GET /me, expect: {"header_values('x-none')": {exists: true}}}]}
   failed_flag: {steps: [{http: "GET /set?next=1", expect: {cookies.session.http_only: {exists: true}}}]}
+  failed_flag_in_brackets:
+    steps: [{http: "GET /set?next=1", expect: {"cookies.session['http_only']": {exists: true}}}]
   passed_undo:
     steps: [{http: GET /login, expect: {status: 302}, undo: [{http: "DELETE ${header_values('location')[0]}"}]}]
   failed_two_in_one: {steps: [{http: {url: /me, cookies: {a: "1; admin=1"}}}]}

@@ -203,9 +203,9 @@ fn is_result_field(check: &Check, scope: &Scope) -> bool {
 
 /// In hurl, a flag that is off doesn't exist, so `exists: true` may have been meant as "is on".
 fn is_cookie_flag(check: &Check) -> bool {
-    let subject = check.subject.text();
+    let last_key = check.subject.text().trim_end_matches([']', '\'', '"']).rsplit(['.', '\'', '"']).next();
     check.subject.paths().first().is_some_and(|path| path.root == "cookies")
-        && (subject.ends_with(".http_only") || subject.ends_with(".secure"))
+        && matches!(last_key, Some("http_only" | "secure"))
 }
 
 /// A search gives a list, but a check on it may have been meant for what the search found.
