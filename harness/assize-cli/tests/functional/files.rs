@@ -93,6 +93,8 @@ fn a_repeated_key_in_a_file_fails_only_the_checks_that_read_it() {
 cases:
   failed_not_equals: {steps: [{expect: {"file('a.json').json": {not_equals: {id: 1, role: guest}}}}]}
   failed_type: {steps: [{expect: {"file('a.json').json": {type: array}}}]}
+  failed_attr: {steps: [{expect: {"file('a.json') | attr('json')": {not_equals: 1}}}]}
+  failed_file_type: {steps: [{expect: {"file('a.json')": {type: array}}}]}
   failed_computed_key: {vars: {k: role}, steps: [{expect: {"file('a.json').json[k]": {not_equals: guest}}}]}
   passed: {steps: [{expect: {"file('a.json').json.id": 1, "file('a.json')": {exists: true}}}]}
 "#;

@@ -170,3 +170,55 @@ cases:
     let stored = project.everything_in("results");
     assert!(!stored.contains("ZZpart") && !stored.contains("ZZrule"));
 }
+
+#[test]
+fn no_filter_or_matcher_reads_past_json_that_is_malformed_or_repeats_a_key() {
+    let refused = [
+        ("R | map(attribute='json') | first", "{not_equals: 1}"),
+        ("R | map(attribute='json.role', default='x') | list", "[x]"),
+        ("R | selectattr('json.role', 'defined') | list", "[]"),
+        ("R | rejectattr('json.role', 'undefined') | list", "[]"),
+        ("R | groupby('json.role', default='x') | length", "1"),
+        ("R | first | attr('json') is mapping", "false"),
+        ("R | jsonpath('$..role')", "{not_contains: admin}"),
+        ("R | tojson", "{not_contains: other}"),
+        ("R ~ ''", "{not_contains: other}"),
+        ("R[0] != R[0]", "false"),
+        ("R", "{not_contains: other}"),
+        ("R", "{not_contains: [q1, q2, q3, q4, q5, q6, q7, q8, q9]}"),
+        ("R", "{all: {includes: {json: [1]}}}"),
+        ("R", "{schema: {items: {properties: {json: {properties: {role: {const: x}}}}}}}"),
+    ];
+    let allowed = [
+        ("R", "{length: 1, not_equals: [], all: {includes: {path: /}}}"),
+        ("R | first", "{type: object}"),
+        ("R[1 - 1].path", "/"),
+        ("R | selectattr('path', 'eq', '/') | sort(attribute='index') | map(attribute='method') | list", "[POST]"),
+    ];
+    for (body, reason) in
+        [(r#"{"role": "admin", "role": "guest"}"#, "repeats the key `role`"), (r#"{"role": 1,}"#, "isn't valid JSON")]
+    {
+        let mut cases = "cases:\n".to_owned();
+        for (verdict, checks) in [("failed", &refused[..]), ("passed", &allowed[..])] {
+            for (index, (subject, matchers)) in checks.iter().enumerate() {
+                let subject = subject.replace('R', "received(hook)");
+                cases += &format!(
+                    r#"
+  {verdict}_{index}:
+    steps:
+      - {{listen: {{status: 204}}, save: {{hook: url}}}}
+      - http: {{url: "${{hook}}", headers: {{Content-Type: application/json}}, body: '{body}'}}
+      - expect: {{"{subject}": {matchers}}}
+"#
+                );
+            }
+        }
+        let project = Project::new(&cases);
+        let outcome = project.run();
+        outcome.ends_as_named();
+        for index in 0..refused.len() {
+            let record = outcome.record(&format!("t::failed_{index}")).to_string();
+            assert!(record.contains(reason), "{record}");
+        }
+    }
+}

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::{Mismatch, Watch};
-use crate::expr::{self, Value};
+use crate::expr::{self, Ambiguous, Value};
 
 pub fn includes(actual: &Value, wanted: &Value, watch: &Watch<'_>) -> Result<(), Mismatch> {
     let Some(Gap { mut keys, actual, wanted, lack }) = find_gap(actual, wanted, watch)? else { return Ok(()) };
@@ -46,7 +46,7 @@ fn find_gap(actual: &Value, wanted: &Value, watch: &Watch<'_>) -> Result<Option<
     watch.spend(1)?;
     let gap =
         |lack, wanted: &Value| Some(Gap { keys: Vec::new(), actual: actual.clone(), wanted: wanted.clone(), lack });
-    if is_empty(wanted) || expr::describe(actual) != expr::describe(wanted) {
+    if is_empty(wanted) || expr::describe(actual) != expr::describe(wanted) || Ambiguous::reason(actual).is_some() {
         return Ok(if expr::equal(actual, wanted) { None } else { gap(Lack::Value, wanted) });
     }
     for (key, wanted) in expr::fields(wanted).into_iter().flatten() {

@@ -161,7 +161,7 @@ pub fn evaluate(
             (Ok(_), Ok(None)) => Some(unreadable(&check.subject.missing(scope))),
             (Ok(ready), Ok(Some(actual))) => {
                 let outcome = match ready {
-                    Ready::Snapshot => snapshot(actual),
+                    Ready::Snapshot => readable(actual).and_then(snapshot),
                     _ if matcher.spells_bytes && expr::is_binary(actual) => {
                         apply(ready, &expr::from_json(&expr::to_json(actual)), watch)
                     }
@@ -230,6 +230,11 @@ fn apply_to_matches(ready: &Ready<'_>, actual: &Value, watch: &Watch<'_>) -> Res
         }
         _ => apply(ready, actual, watch),
     }
+}
+
+/// For a matcher that reads every part of the value.
+fn readable(value: &Value) -> Result<&Value, Mismatch> {
+    expr::Ambiguous::refuse_anywhere(value).map(|()| value).map_err(Mismatch::because)
 }
 
 fn show(value: &Value) -> String {
@@ -333,8 +338,8 @@ fn apply(ready: &Ready<'_>, actual: &Value, watch: &Watch<'_>) -> Result<(), Mis
         }
         Ready::Type(wanted) => Mismatch::unless(compare::has_type(actual, wanted)),
         Ready::Exists(wanted) => Mismatch::unless(*wanted),
-        Ready::Schema(schema) => schema.validate(actual).map_err(Mismatch::because),
-        Ready::OwnSchema(schema) => schema.validate(actual).map_err(Mismatch::because),
+        Ready::Schema(schema) => schema.validate(readable(actual)?).map_err(Mismatch::because),
+        Ready::OwnSchema(schema) => schema.validate(readable(actual)?).map_err(Mismatch::because),
         Ready::Snapshot => Mismatch::unless(false),
     }
 }

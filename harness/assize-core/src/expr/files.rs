@@ -32,7 +32,9 @@ pub fn file(
         (Some(found), None) => {
             // A check such as `exists` shouldn't cost the reading of a large file.
             let wanted = FIELDS.into_iter().filter(|field| found.len() <= MIB || matches!(*field, "size" | "mode"));
-            Ok(object(wanted.filter_map(|field| Some((field, read_field(scope, full, &found, field).ok()?)))))
+            let file = object(wanted.filter_map(|field| Some((field, read_field(scope, full, &found, field).ok()?))));
+            // A repeated key in its `json` leaves the file's other fields usable.
+            Ok(Ambiguous::inside(&file).clone())
         }
     })
 }

@@ -55,7 +55,7 @@ macro_rules! add {
 }
 
 pub fn add_filters(env: &mut Environment<'static>) {
-    add!(env, |_, _| Ok(()),
+    add!(env, readable,
         "base64" => |value: &Value| base64::engine::general_purpose::STANDARD.encode(bytes_of(value)),
         "sha256" => |value: &Value| assize_base::text::sha256(&bytes_of(value)),
         "string" => |value: &Value| to_text_unless_null(value).map_err(invalid),
@@ -86,7 +86,19 @@ pub fn add_filters(env: &mut Environment<'static>) {
         let filter = move |state: &State<'_, '_>, list: Value, named: Kwargs| by_keys(state, name, list, &named);
         add(env, name, |_, _| Ok(()), Value::from_function(filter));
     }
-    env.add_filter("attr", |value: Value, key: Value| dig(value, &[key]));
+    for (name, filter) in [
+        ("groupby", Value::from_function(filters::groupby)),
+        ("map", Value::from_function(filters::map)),
+        ("rejectattr", Value::from_function(filters::rejectattr)),
+        ("selectattr", Value::from_function(filters::selectattr)),
+    ] {
+        env.add_filter(name, move |state: &mut State<'_, '_>, arguments: Rest<ValueOrKwargs>| {
+            let arguments = arguments.into_values();
+            refuse_unreadable_attribute(name, &arguments).map_err(invalid)?;
+            filter.call(state, &arguments)
+        });
+    }
+    env.add_filter("attr", |value: Value, key: Value| Ambiguous::refuse(dig(value, &[key])).map_err(invalid));
     env.add_filter("list", |state: &State<'_, '_>, value: Value| {
         limit(state).allow(value.len().unwrap_or_default().saturating_mul(PER_VALUE)).map_err(invalid)?;
         filters::list(state, value)
@@ -160,6 +172,26 @@ fn is_in(state: &State<'_, '_>, sought: &Value, list: &Value) -> Result<bool, Er
     let answer = is_one_of(sought, index.candidates(sought).inspect(|_| compared += 1));
     Context::work(state, size.saturating_mul(compared))?;
     answer.map_err(invalid)
+}
+
+fn readable(arguments: &mut [Value], _: Size) -> Result<(), Error> {
+    arguments.iter().try_for_each(Ambiguous::refuse_anywhere).map_err(invalid)
+}
+
+/// minijinja would take an attribute in JSON that can't be read for one that is missing.
+fn refuse_unreadable_attribute(filter: &str, arguments: &[Value]) -> Result<(), String> {
+    let attribute = match arguments.get(1) {
+        Some(named) if named.is_kwargs() => dig(named.clone(), &["attribute".into()]),
+        Some(attribute) if filter != "map" => attribute.clone(),
+        _ => return Ok(()),
+    };
+    let keys = attribute_keys(attribute.as_str().unwrap_or_default());
+    for mut part in children(&arguments[0]) {
+        for key in &keys {
+            part = Ambiguous::refuse(dig(part, std::slice::from_ref(key)))?;
+        }
+    }
+    Ok(())
 }
 
 /// Turns every argument into text. Null isn't text: `name | lower` would give "none".
@@ -264,6 +296,7 @@ fn to_group(arguments: &mut [Value], _: Size) -> Result<(), Error> {
 fn to_format(arguments: &mut [Value], limit: Size) -> Result<(), Error> {
     static FIELD: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"%(\([^)]*\))?[-+# 0]*([0-9]*)\.?([0-9]*)(.)").unwrap());
+    readable(arguments, limit)?;
     let (format, values) = arguments.split_at_mut(1);
     let all_values = measure(&values.to_vec().into(), limit)?;
     let (mut size, mut values) = (0_usize, values.iter_mut());
@@ -317,6 +350,7 @@ fn by_keys(state: &State<'_, '_>, name: &str, list: Value, named: &Kwargs) -> Re
     for path in &paths {
         let key = |item: &Value| number::for_arithmetic(&defined(dig(item.clone(), path))?).map_err(invalid);
         let keys = items.iter().map(key).collect::<Result<Vec<_>, _>>()?;
+        keys.iter().try_for_each(Ambiguous::refuse_anywhere).map_err(invalid)?;
         if name == "unique" { refuse_lookalikes(&keys) } else { refuse_mixed(name, &keys) }?;
         columns.push(keys);
     }

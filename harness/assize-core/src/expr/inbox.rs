@@ -10,7 +10,7 @@ use url::Url;
 
 use super::builtins::with_context;
 use super::value::dig;
-use super::{Compiled, EvalErrorKind, Expr, Scope, items, to_text};
+use super::{Ambiguous, Compiled, EvalErrorKind, Expr, Scope, items, to_text};
 
 const MOST_REQUESTS: usize = 10_000;
 
@@ -58,7 +58,8 @@ impl Inbox {
                 "the listener's requests are past the limit of {mib} MiB; the setting `limits.output_mib` raises that"
             ));
         } else if content.loss.is_none() {
-            content.requests.push(request.clone());
+            // A repeated key in its `json` leaves the request's other fields usable.
+            content.requests.push(Ambiguous::inside(&request).clone());
         }
         request
     }

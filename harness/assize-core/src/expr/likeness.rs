@@ -13,12 +13,12 @@ use regex::Regex;
 
 use super::json::{json_text, parse_json};
 use super::number::{self, FLOATS_ARE_EXACT_BELOW};
-use super::value::{child, describe, fields, is_binary, is_list, is_object, iterate, not_text, to_text};
+use super::value::{Ambiguous, child, describe, fields, is_binary, is_list, is_object, iterate, not_text, to_text};
 
 pub enum Likeness {
     Equal,
     Different,
-    /// Equal only if these two parts are, which are the same value in two types.
+    /// Equal only if these two parts are, which are the same value in two types, or of which one can't be read.
     Unclear(Value, Value),
 }
 
@@ -38,6 +38,10 @@ pub fn is_equal(a: &Value, b: &Value) -> Result<bool, String> {
 pub fn likeness(a: &Value, b: &Value) -> Likeness {
     let is = |is_equal| if is_equal { Likeness::Equal } else { Likeness::Different };
     let unclear_if = |is_alike| if is_alike { Likeness::Unclear(a.clone(), b.clone()) } else { Likeness::Different };
+    if Ambiguous::reason(a).is_some() || Ambiguous::reason(b).is_some() {
+        let (x, y) = (Ambiguous::inside(a), Ambiguous::inside(b));
+        return if x.is_undefined() || y.is_undefined() { unclear_if(true) } else { likeness(x, y) };
+    }
     if describe(a) != describe(b) {
         return unclear_if(stands_for(a, b) || stands_for(b, a));
     }
@@ -112,6 +116,9 @@ fn keeps_ascii(bytes: &Value) -> bool {
 }
 
 fn why_unclear(a: &Value, b: &Value) -> String {
+    if let Err(reason) = Ambiguous::refuse_anywhere(a).and_then(|()| Ambiguous::refuse_anywhere(b)) {
+        return reason;
+    }
     let either = |test: fn(&Value) -> bool| test(a) || test(b);
     let (mut first, mut second) = (shown(a), shown(b));
     let both =

@@ -7,13 +7,14 @@ use minijinja::value::ValueKind;
 
 use super::likeness::{Likeness, equal, from_utf16, has_text, is_one_of, likeness, read_as_data, scalar_hash, shown};
 use super::number::is_number;
-use super::value::{child, children, fields, is_binary, is_list, is_object, iterate, to_text};
+use super::value::{Ambiguous, child, children, fields, is_binary, is_list, is_object, iterate, to_text};
 
 /// Whether `sought` is an item of `list`. Fails if it is only a part of an item.
 pub fn has_item(list: &Value, sought: &Value) -> Result<bool, String> {
     if is_one_of(sought, children(list))? {
         return Ok(true);
     }
+    Ambiguous::refuse_anywhere(list)?;
     let Some((index, item)) = children(list).enumerate().find(|(_, item)| has_part(item, sought)) else {
         return Ok(false);
     };
@@ -97,8 +98,8 @@ fn word_hashes(text: &str) -> impl Iterator<Item = u64> {
 pub struct Index {
     items: Vec<Value>,
     positions: HashMap<u64, Vec<usize>>,
-    /// Bytes that aren't text could hold anything, so no item can be ruled out.
-    has_bytes: bool,
+    /// Bytes that aren't text and JSON that can't be read could hold anything, so no item can be ruled out.
+    has_unreadable: bool,
 }
 
 impl Index {
@@ -106,7 +107,7 @@ impl Index {
     pub const FEW: usize = 8;
 
     pub fn of(list: &Value) -> Self {
-        let mut index = Self { items: children(list).collect(), positions: HashMap::new(), has_bytes: false };
+        let mut index = Self { items: children(list).collect(), positions: HashMap::new(), has_unreadable: false };
         for (at, item) in children(list).enumerate() {
             index.add(&item, at);
         }
@@ -114,7 +115,7 @@ impl Index {
     }
 
     fn add(&mut self, value: &Value, at: usize) {
-        self.has_bytes |= is_binary(value);
+        self.has_unreadable |= is_binary(value) || Ambiguous::reason(value).is_some();
         for hash in loose_hashes(value).chain(word_hashes(value.as_str().unwrap_or_default())) {
             let positions = self.positions.entry(hash).or_default();
             if positions.last() != Some(&at) {
@@ -136,7 +137,7 @@ impl Index {
     /// `None` if any item could.
     fn positions(&self, sought: &Value) -> Option<Vec<&[usize]>> {
         let count = |lists: &Vec<&[usize]>| lists.iter().map(|list| list.len()).sum::<usize>();
-        if self.has_bytes || is_binary(sought) {
+        if self.has_unreadable || is_binary(sought) {
             return None;
         }
         if is_list(sought) || is_object(sought) {

@@ -241,6 +241,9 @@ impl Expr {
         if let Some((kind, message)) = context.take_fault() {
             return Err(self.error(kind, message));
         }
+        if let Some(reason) = outcome.as_ref().ok().and_then(Ambiguous::reason) {
+            return Err(self.invalid(&reason));
+        }
         let outcome = outcome.map(|value| if self.is_query() { NoMatch::if_empty(value) } else { value });
         outcome.map_err(|error| match error.kind() {
             minijinja::ErrorKind::UndefinedError => self.missing(scope),

@@ -85,8 +85,9 @@ pub fn to_text(value: &Value) -> String {
     }
 }
 
-/// Like [`to_text`], but bytes that aren't UTF-8 are refused instead of garbled.
+/// Like [`to_text`], but bytes that aren't UTF-8 and JSON that can't be read are refused instead of garbled.
 pub fn to_exact_text(value: &Value) -> Result<String, String> {
+    Ambiguous::refuse_anywhere(value)?;
     if is_binary(value) { Err(not_text()) } else { Ok(to_text(value)) }
 }
 
@@ -207,6 +208,14 @@ impl Ambiguous {
 
     pub fn refuse(value: Value) -> Result<Value, String> {
         Self::reason(&value).map_or(Ok(value), |reason| Err(reason.to_string()))
+    }
+
+    /// Also searches the value's parts, because a request or a file stays usable when its `json` isn't.
+    pub fn refuse_anywhere(value: &Value) -> Result<(), String> {
+        match Self::reason(value) {
+            Some(reason) => Err(reason.to_string()),
+            None => children(value).try_for_each(|part| Self::refuse_anywhere(&part)),
+        }
     }
 }
 
