@@ -36,9 +36,7 @@ fn read_list(reader: &mut Reader<'_, '_, '_>, node: &Node<'_>) -> Option<Redacti
         let added = match text {
             "$" => Err("redacting `$`, the whole value, would check nothing".to_owned()),
             "" => Err("expected a JSONPath or a regex".to_owned()),
-            _ if text.starts_with('$') => JsonPath::parse(text)
-                .map(|path| redactions.paths.push(path))
-                .map_err(|error| format!("invalid JSONPath `{text}`: {error}")),
+            _ if text.starts_with('$') => expr::parse_jsonpath(text).map(|path| redactions.paths.push(path)),
             _ => expr::regex(text).map(|pattern| redactions.patterns.push(pattern)),
         };
         added.map_err(|cause| reader.error(node, cause, None)).ok()
@@ -69,7 +67,8 @@ impl Redactions {
         }
         let value = match value.as_str() {
             Some(text) => expr::parse_json(text)
-                .map_err(|error| format!("`redact` has a JSONPath, but the value isn't JSON: {error}"))?,
+                .map_err(|error| format!("`redact` has a JSONPath, but the value isn't JSON: {error}"))
+                .and_then(expr::Ambiguous::refuse)?,
             None => value.clone(),
         };
         let (json, mut pointers) = (expr::to_rounded_json(&value), HashSet::new());

@@ -78,7 +78,7 @@ pub fn check_argument(callee: &str, literal: &str) -> Result<(), SyntaxError> {
     let checked = match callee {
         "capture" | "sub" | "matching" => regex(text().as_str().unwrap_or_default()).map(drop),
         "css" | "xpath" => super::markup::check_query(callee, text().as_str().unwrap_or_default()),
-        "jsonpath" => query::parse(text().as_str().unwrap_or_default()).map(drop),
+        "jsonpath" => query::parse_jsonpath(text().as_str().unwrap_or_default()).map(drop),
         _ => Ok(()),
     };
     checked.map_err(|message| SyntaxError::new(message, None))
@@ -134,7 +134,7 @@ fn add_guards(env: &mut Environment<'static>) {
         if key.is_none() || is_list(&key) || is_object(&key) {
             return Err(invalid(format!("{} can't be a key or an index", describe(&key))));
         }
-        Ok(dig(defined(container)?, &[key]))
+        Ambiguous::refuse(dig(defined(container)?, &[key])).map_err(invalid)
     });
     env.add_filter("_defined", defined);
     env.add_filter("_nearest", |value: Value| number::nearest(&value).clone());

@@ -21,6 +21,7 @@ mod scope;
 mod size;
 mod template;
 mod time;
+mod token;
 mod value;
 mod words;
 
@@ -36,12 +37,13 @@ pub use self::inbox::Inbox;
 pub use self::json::{indented_json, json_text, parse_exact_json, parse_json, parse_written_json};
 pub use self::likeness::{equal, has_text, is_equal, is_one_of, read_as_data, scalar_hash, search_text};
 pub use self::membership::{Index, has_item};
-pub use self::query::{NOTHING_MATCHED, NoMatch};
+pub use self::query::{NOTHING_MATCHED, NoMatch, parse_jsonpath};
 pub use self::readings::Readings;
-pub use self::scan::{Path, is_identifier, tokens};
+pub use self::scan::Path;
 pub use self::scope::{ADDED_FIELDS, BUILT_IN_NAMES, Fields, Host, MustStop, Scope, Vars};
 use self::size::{Size, Unusable};
 pub use self::template::{Piece, Template, Tree, split_pieces};
+pub use self::token::{is_identifier, tokens};
 pub use self::value::{
     Ambiguous, bytes_of, child, children, describe, fields, from_bytes, from_json, is_binary, is_list, is_object,
     items, iterate, list, not_text, object, to_exact_text, to_json, to_rounded_json, to_text, to_texts,
@@ -132,6 +134,10 @@ impl Expr {
     /// The variables that it reads, each with the fields that follow.
     pub fn paths(&self) -> &[Path] {
         &self.code.paths
+    }
+
+    pub fn reads(&self, variable: &str) -> bool {
+        self.paths().iter().any(|path| path.root == variable)
     }
 
     /// The value, which must be defined.
@@ -234,6 +240,9 @@ impl Expr {
         // Output that can't be read fails the whole expression, even behind `default` or `is defined`.
         if let Some((kind, message)) = context.take_fault() {
             return Err(self.error(kind, message));
+        }
+        if let Some(reason) = outcome.as_ref().ok().and_then(Ambiguous::reason) {
+            return Err(self.invalid(&reason));
         }
         let outcome = outcome.map(|value| if self.is_query() { NoMatch::if_empty(value) } else { value });
         outcome.map_err(|error| match error.kind() {

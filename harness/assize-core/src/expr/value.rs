@@ -25,7 +25,7 @@ pub fn from_json(json: &Json) -> Value {
         Json::String(text) => text.into(),
         Json::Array(items) => list(items.iter().map(from_json).collect()),
         Json::Object(fields) => (json[NUMERAL_KEY].as_str().and_then(number::as_written))
-            .or_else(|| Some(Ambiguous::around(Value::UNDEFINED, Some(json[AMBIGUOUS_KEY].as_str()?.into()))))
+            .or_else(|| json[AMBIGUOUS_KEY].as_str().map(Ambiguous::because))
             .unwrap_or_else(|| object(fields.iter().map(|(key, value)| (key, from_json(value))))),
     }
 }
@@ -85,8 +85,9 @@ pub fn to_text(value: &Value) -> String {
     }
 }
 
-/// Like [`to_text`], but bytes that aren't UTF-8 are refused instead of garbled.
+/// Like [`to_text`], but bytes that aren't UTF-8 and JSON that can't be read are refused instead of garbled.
 pub fn to_exact_text(value: &Value) -> Result<String, String> {
+    Ambiguous::refuse_anywhere(value)?;
     if is_binary(value) { Err(not_text()) } else { Ok(to_text(value)) }
 }
 
@@ -182,8 +183,7 @@ impl Object for Ambiguous {
 
 impl Ambiguous {
     pub(super) fn repeated_key(key: &Value) -> Value {
-        let reason = format!("the JSON repeats the key `{key}` with different values, so either could be meant");
-        Self::around(Value::UNDEFINED, Some(reason.into()))
+        Self::because(&format!("the JSON repeats the key `{key}` with different values, so either could be meant"))
     }
 
     /// A value that can't be used at all.
@@ -208,6 +208,14 @@ impl Ambiguous {
 
     pub fn refuse(value: Value) -> Result<Value, String> {
         Self::reason(&value).map_or(Ok(value), |reason| Err(reason.to_string()))
+    }
+
+    /// Also searches the value's parts, because a request or a file stays usable when its `json` isn't.
+    pub fn refuse_anywhere(value: &Value) -> Result<(), String> {
+        match Self::reason(value) {
+            Some(reason) => Err(reason.to_string()),
+            None => children(value).try_for_each(|part| Self::refuse_anywhere(&part)),
+        }
     }
 }
 

@@ -49,6 +49,13 @@ pub fn case(case: &CaseBody, examples: Option<&[(String, Example)]>, loader: &mu
     // The matrix and the examples may use each other, but only in one direction.
     let matrix_is_first = inline.iter().any(|example| example.reads_matrix());
     if matrix_is_first {
+        if !lint.known.contains("example")
+            && let Some(expr) = case.matrix.expressions().find(|expr| expr.reads("example"))
+        {
+            let message = format!("the matrix and the examples of `{}` use each other", case.name);
+            let help = "move the value that needs both to `vars`".to_owned();
+            return loader.errors.push(Diagnostic::at(expr.place.clone(), message).help(help));
+        }
         lint.define_matrix(&case.matrix);
     }
     for example in &inline {
@@ -271,10 +278,12 @@ impl<'a, 'e> Lint<'a, 'e> {
     /// Lints steps that also see `names`, and whose saves the steps after them don't see.
     pub fn apart(&mut self, names: &[&'a str], lint: impl FnOnce(&mut Self)) {
         let (known, fixtures, named) = (self.known.clone(), self.fixtures.clone(), self.named.len());
+        let (examples, matrix) = (self.examples, self.matrix);
         self.in_action = true;
         names.iter().for_each(|name| self.define(name));
         lint(self);
         (self.known, self.fixtures) = (known, fixtures);
+        (self.examples, self.matrix) = (examples, matrix);
         self.named.truncate(named);
     }
 
