@@ -1,6 +1,7 @@
 tmp=$(mktemp -d) || exit 2
 undo=:
 trap 'eval "$undo" >/dev/null 2>&1; rm -rf "$tmp"' EXIT
+trap 'exit 2' HUP INT TERM
 hex() { od -An -N16 -tx1 /dev/urandom | tr -d ' \n' | cut -c "1-$1"; }
 # send STEP METHOD URL [curl's options]
 send() {
@@ -32,6 +33,7 @@ await() {
 }
 pick() { printf %s "$body" | jq -c "$@" 2>/dev/null; }
 says() { printf %s "$body" | grep -Eiq -e "$1"; }
+has_ids() { for id; do case $id in '' | null | . | ..) return 1 ;; esac; done; }
 survived() { [ "$status" -ge 200 ] && [ "$status" -lt 500 ]; }
 refused() { survived && ! accepted; }
 unsent() { echo "Couldn't be tested: curl sent nothing."; exit 2; }

@@ -65,28 +65,39 @@ fn shell(findings: &Findings, defect: &Defect) -> String {
     });
     let _ = writeln!(script, "accepted() {{ survived && [ \"$status\" -lt 300 ]{}; }}", no_refusal.unwrap_or_default());
     script.push_str("call -o /dev/null \"$base/\" || untested\n");
+    let title = word(&one_line(&defect.title()));
     if defect.finding.symptom == Symptom::Crashed {
         // A later request that can't be sent is how a crash shows.
-        let title = word(&one_line(&defect.title()));
         let _ = writeln!(script, "unsent() {{ call -o /dev/null \"$base/\" || reproduced {title}; untested; }}");
     }
     for name in case::fresh_names(steps) {
         let value = if name.starts_with("uuid") { "$(hex 8)-0000-4000-8000-$(hex 12)" } else { "n$(hex 7)" };
         let _ = writeln!(script, "{name}={value}");
     }
-    let title = word(&one_line(&defect.title()));
     let numbered: Vec<(usize, &Step)> = steps.iter().enumerate().collect();
     for group in numbered.chunk_by(|(_, one), (_, next)| one.together && next.together) {
         script.push('\n');
+        for guard in group.iter().filter_map(|(_, step)| has_ids(&step.call)) {
+            let _ = writeln!(script, "{guard} || untested");
+        }
         for (index, step) in group {
             script += &send(dialect, &(index + 1).to_string(), &step.call);
             script += if group.len() > 1 { " &\n" } else { "\n" };
         }
         script.push_str(if group.len() > 1 { "wait\n" } else { "" });
+        // A verdict ends the script, so the undos of a whole group are noted before any of its steps is judged.
         for (index, step) in group {
-            let is_failing = group.iter().any(|(index, _)| *index == defect.finding.step);
-            let is_used = step.part == Part::Subject && steps[index + 1..].iter().any(|later| later.part == Part::Use);
             after(&mut script, dialect, index + 1, step);
+            if group.len() > 1 {
+                let _ = writeln!(script, "status_{0}=$status body_{0}=$body", index + 1);
+            }
+        }
+        let is_failing = group.iter().any(|(index, _)| *index == defect.finding.step);
+        for (index, step) in group {
+            let is_used = step.part == Part::Subject && steps[index + 1..].iter().any(|later| later.part == Part::Use);
+            if group.len() > 1 {
+                let _ = writeln!(script, "status=$status_{0} body=$body_{0}", index + 1);
+            }
             // Being turned away leaves the script without a verdict, unless it is part of the defect.
             if !defect.outcome.steps.iter().any(|seen| seen.step == *index && seen.is_turned_away()) {
                 script.push_str("require_access\n");
@@ -128,6 +139,18 @@ fn send(dialect: &Dialect, label: &str, call: &Call) -> String {
     line
 }
 
+/// The condition that the server gave each id that a call needs. With an empty id, a DELETE could remove everything.
+fn has_ids(call: &Call) -> Option<String> {
+    let ids = input::variables(&call.input).into_iter().filter(|name| name.starts_with("id"));
+    let words: String = ids.map(|name| format!(" \"${name}\"")).collect();
+    (!words.is_empty()).then(|| format!("has_ids{words}"))
+}
+
+/// The condition for a call that follows the last write: its undo or its follow-up.
+fn is_due(call: &Call) -> String {
+    has_ids(call).map_or("accepted".into(), |has_ids| format!("accepted && {has_ids}"))
+}
+
 /// Reads a step's answer, saves from it, and notes how to undo it.
 fn after(script: &mut String, dialect: &Dialect, number: usize, step: &Step) {
     let _ = writeln!(script, "look {number}");
@@ -148,7 +171,7 @@ fn after(script: &mut String, dialect: &Dialect, number: usize, step: &Step) {
     }
     if let Some(undo) = &step.undo {
         let _ = writeln!(script, "undo_{number}() {{ {}; }}", send(dialect, "undo", undo));
-        let _ = writeln!(script, "accepted && undo=\"undo_{number}; $undo\"");
+        let _ = writeln!(script, "{} && undo=\"undo_{number}; $undo\"", is_due(undo));
     }
 }
 
@@ -171,10 +194,10 @@ fn follow(dialect: &Dialect, step: &Step, follow_up: &FollowUp) -> String {
         Expect::Refused(_) => 400,
         _ => 200,
     };
-    let has_ids: String = follow_up.ids(step).iter().map(|id| format!(" && [ \"${{{id}:-null}}\" != null ]")).collect();
+    let is_due = is_due(&follow_up.call);
     let (poll, tries) = (send(dialect, "wait", &follow_up.call), follow_up.patience(dialect) * 5);
     format!(
-        "poll() {{ {poll}; }}\nis_done() {{ {done}; }}\nhas_failed() {{ {failed}; }}\naccepted{has_ids} && await {tries} {if_lost}\n"
+        "poll() {{ {poll}; }}\nis_done() {{ {done}; }}\nhas_failed() {{ {failed}; }}\n{is_due} && await {tries} {if_lost}\n"
     )
 }
 

@@ -1,14 +1,17 @@
 //! PostgreSQL, published specs, and curl. Each test fails if what it needs is missing.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::{Arc, Mutex};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::planted::ONE_OF_EACH;
 use super::shop::Fault;
 use super::stand_in::{reply, stand_in};
 use super::{Mine, read_json, shop_with};
+use crate::support::{self, Server};
 
 /// PATH, after the folder that a variable names.
 pub fn path_with(variable: &str) -> String {
@@ -109,10 +112,48 @@ fn a_script_that_is_not_let_in_gives_no_verdict() {
 fn an_internal_error_is_no_refusal() {
     let url = std::env::var("ASSIZE_TEST_POSTGRES_URL").expect("ASSIZE_TEST_POSTGRES_URL");
     let sql = "DO $$ BEGIN IF <n> > 100 THEN RAISE 'n is out of range' USING ERRCODE = 'XX000'; END IF; END $$";
-    let statement =
-        serde_json::json!({"sql": sql, "parameters": {"n": {"type": "integer", "maximum": 100}}, "source": "s"});
+    let statement = json!({"sql": sql, "parameters": {"n": {"type": "integer", "maximum": 100}}, "source": "s"});
     let mine = Mine::new();
     mine.write("fixtures/targets/small.yaml", format!("statements: {{narrow: {statement}}}"));
     mine.run(&format!("mine small 1 --url {url}")).exits(1).says("101 gets an internal error");
     assert_eq!(mine.found(), ["2 SQL narrow"]);
+}
+
+#[test]
+#[ignore = "needs curl and jq"]
+fn a_script_sends_nothing_with_an_id_that_never_came() {
+    let server = stand_in(|request| {
+        Some(reply(if request.path == "/notes/5151/export" { 500 } else { 200 }, json!({"id": 5151})))
+    });
+    let mine = Mine::new();
+    mine.mine_paths(&server, "/notes: {post: {}}, '/notes/{id}': {delete: {}}, '/notes/{id}/export': {get: {}}")
+        .exits(1);
+    let defect = mine.defects().into_iter().find(|it| it["path"] == "/notes/{id}/export").unwrap();
+    assert_eq!(mine.run_script(&defect, &server.url), Some(1));
+    for answer in ["", "{}"] {
+        let silent = Server::start(move |_| support::reply(200, &[], answer));
+        assert_eq!(mine.run_script(&defect, &silent.url), Some(2), "{answer}");
+        assert_eq!(Vec::from_iter(silent.requests().into_iter().map(|it| it.path)), ["/", "/notes"], "{answer}");
+    }
+}
+
+#[test]
+#[ignore = "needs curl and jq"]
+fn a_script_deletes_all_that_it_created_at_once() {
+    let notes = Arc::new(Mutex::new(BTreeSet::new()));
+    let (held, mut id, mut in_a_row) = (notes.clone(), 5000, 0);
+    let server = stand_in(move |request| {
+        let mut notes = held.lock().unwrap();
+        (id, in_a_row) = (id + 1, if request.method == "POST" { in_a_row + 1 } else { 0 });
+        Some(match request.method.as_str() {
+            "POST" if in_a_row == 4 => reply(500, json!({})),
+            "POST" if notes.insert(format!("/notes/{id}")) => reply(201, json!({"id": id})),
+            "DELETE" => reply(if notes.remove(&request.path) { 200 } else { 404 }, json!({})),
+            _ => reply(200, json!(*notes)),
+        })
+    });
+    let mine = Mine::new();
+    mine.mine_paths(&server, "/notes: {post: {}, get: {}}, '/notes/{id}': {delete: {}}").exits(1).says("at once");
+    assert_eq!(mine.run_script(&mine.defects()[0], &server.url), Some(1));
+    assert_eq!(*notes.lock().unwrap(), BTreeSet::new());
 }
