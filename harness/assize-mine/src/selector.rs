@@ -74,7 +74,7 @@ impl Selector {
         for segment in &self.0 {
             let _ = match segment {
                 Segment::Key(key) => write!(filter, " | objects | select(has({0})) | .[{0}]", Value::from(&**key)),
-                Segment::Anywhere(key) => write!(filter, " | .. | objects | .[{}] // empty", Value::from(&**key)),
+                Segment::Anywhere(key) => write!(filter, " | .. | objects | select(has({0})) | .[{0}]", json!(key)),
                 Segment::Index(index) => write!(filter, " | arrays | .[{index}:{}][]", index + 1),
                 Segment::Every => write!(filter, " | .[]?"),
                 Segment::Where(key, text) => write!(filter, " | .[]? | select(.[{}]? == {})", json!(key), json!(text)),

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::planted::ONE_OF_EACH;
 use super::shop::Fault;
 use super::stand_in::{reply, stand_in};
-use super::{Mine, read_json, shop_with};
+use super::{Mine, checking, read_json, shop_with, taking};
 use crate::support::{self, Server};
 
 /// PATH, after the folder that a variable names.
@@ -156,4 +156,21 @@ fn a_script_deletes_all_that_it_created_at_once() {
     mine.mine_paths(&server, "/notes: {post: {}, get: {}}, '/notes/{id}': {delete: {}}").exits(1).says("at once");
     assert_eq!(mine.run_script(&mine.defects()[0], &server.url), Some(1));
     assert_eq!(*notes.lock().unwrap(), BTreeSet::new());
+}
+
+#[test]
+#[ignore = "needs curl and jq"]
+fn a_script_sees_a_refusal_that_is_a_false_flag_at_any_depth() {
+    let accepting = |largest: u64| {
+        checking(move |body| {
+            let success =
+                body.get("size").is_none_or(|it| it.as_u64().is_some_and(|size| (1..=largest).contains(&size)));
+            (200, json!({"result": {"success": success}, "about": "size"}))
+        })
+    };
+    let mine = Mine::new();
+    mine.write("fixtures/targets/shop.yaml", "refusal: {select: $..success, unless: [true]}");
+    mine.mine_paths(&accepting(3), &format!("/x: {{post: {}}}", taking("size: {enum: [1, 2]}"))).exits(1);
+    let exit = |largest| mine.run_script(&mine.defects()[0], &accepting(largest).url);
+    assert_eq!([3, 2].map(exit), [Some(1), Some(0)]);
 }
