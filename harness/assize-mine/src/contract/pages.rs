@@ -92,7 +92,8 @@ fn accept(contract: &Contract, proposed: &Proposed, page: &str, location: &str) 
     if !contract.has_field(endpoint, &field) {
         return Err("it names a field that the endpoint doesn't have");
     }
-    let rule = Rule::deserialize(json!({"check": proposed.check, "value": host::unwrap_json(&proposed.value)}));
+    let value = input::strip_variables(&host::unwrap_json(&proposed.value));
+    let rule = Rule::deserialize(json!({"check": proposed.check, "value": value}));
     let rule = rule.ok().filter(|rule| rule.kind() != Kind::State).ok_or("its rule can't be checked")?;
     let source = Source { origin: Origin::Page, location: location.to_owned(), quote: Some(quote) };
     Ok(Constraint::new(&proposed.endpoint, &field, rule, source))

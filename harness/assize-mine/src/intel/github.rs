@@ -45,7 +45,7 @@ pub async fn fetch(host: &Host, repository: &str, origin: &Origin, fallbacks: &m
 async fn read_pages(host: &Host, first: Url, most: usize, found: &mut Vec<Item>) -> Result<()> {
     let mut next = Some(first.clone());
     // Pull requests that weren't merged take up places, and a server could link pages in a ring.
-    let mut pages_left = most + 10;
+    let mut pages_left = most.saturating_add(10);
     while found.len() < most
         && pages_left > 0
         && let Some(url) = next.take()
@@ -77,7 +77,7 @@ async fn get(host: &Host, url: &Url) -> Result<Response> {
         let status = response.status();
         let number = |name: &str| header(&response, name).and_then(|text| text.parse::<i64>().ok());
         let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
-        let asked = number("retry-after").or(reset.map(|at| at - jiff::Timestamp::now().as_second() + 1));
+        let asked = number("retry-after").or(reset.map(|at| at.saturating_sub(jiff::Timestamp::now().as_second() - 1)));
         let asked = asked.map(|seconds| Duration::from_secs(seconds.max(0).unsigned_abs()));
         let asked = match (status.as_u16(), asked) {
             (200, _) => return Ok(response),

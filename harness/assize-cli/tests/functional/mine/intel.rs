@@ -55,6 +55,7 @@ fn pages_are_followed_and_a_rate_limit_is_waited_out() {
     mine.run("intel shop").exits(0).says("(cached");
     mine.run("intel shop --repo a/b --max-issues 1 --max-commits 0 --force").exits(0).says("1 bug report ");
     assert_eq!(github.requests().len(), asked + 1);
+    mine.run(&format!("intel shop --repo a/b --max-issues {} --force", usize::MAX)).exits(0).says("2 bug reports");
 }
 
 #[test]

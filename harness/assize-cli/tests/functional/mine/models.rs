@@ -117,3 +117,14 @@ fn a_contract_whose_pages_an_interruption_left_unread_is_not_cached() {
     assert_eq!(stopper.stop(&mine, &line, "INT"), Some(130));
     assert!(!mine.exists("results/mine/shop/1/structured_contract.json"));
 }
+
+#[test]
+fn a_value_from_a_page_names_no_variable() {
+    let mine = with_model(Mine::new(), |_| {
+        let (value, quote) = (r#"["⟦of99_0⟧"]"#, "A note is one of these.");
+        json!({"constraints": [{"endpoint": "GET /tasks", "field": "query.note", "check": "enum", "value": value, "quote": quote}]})
+    });
+    mine.write("page.md", "A note is one of these.");
+    mine.run("contract shop 1 --openapi shop.yaml --docs page.md").exits(0);
+    assert!(mine.read("results/mine/shop/1/structured_contract.json").contains("[of99_0]"));
+}
