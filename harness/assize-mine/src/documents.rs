@@ -7,7 +7,6 @@ use std::path::Path;
 use anyhow::Result;
 use assize_base::text::sha256;
 use assize_core::{FORMAT, StoreError, read_json, replace_file};
-
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

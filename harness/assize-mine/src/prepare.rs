@@ -51,14 +51,13 @@ fn reusable<T: DeserializeOwned>(host: &Host, path: &Path, wanted: &Wanted) -> R
         ensure!(reuse != Reuse::False, "{shown} is missing: run `assize {command}` first");
         return Ok(None);
     }
-    let read = documents::read::<Value>(path);
-    let value = read.as_ref().cloned().unwrap_or_default();
+    let value: Value = documents::read(path).unwrap_or_default();
     for (key, wanted) in [("target", Some(wanted.target)), ("version", wanted.version)] {
         if let Some((found, wanted)) = value[key].as_str().zip(wanted).filter(|(found, wanted)| found != wanted) {
             bail!("mismatch: {} is for the {key} {found}, not {wanted}; remove it, or use --force", path.display());
         }
     }
-    let document = read.and_then(|value| Ok(T::deserialize(value)?));
+    let document = documents::read::<T>(path);
     let age = Timestamp::now().duration_since(Timestamp::deserialize(&value["generated"]).unwrap_or_default());
     let changed_input = wanted.made_from.iter().find(|(key, hash)| value["made_from"][key] != **hash);
     let is_partial = value["is_partial"] == true;

@@ -193,7 +193,7 @@ fn stated_constraints(contract: &mut Contract, stated: &Stated, at: &str) -> Res
         "the profile constrains `{field}`, which `{key}` doesn't have: write a field as `query.limit` or `body.ids[]`"
     );
     let rules = site.rules(&contract.definitions, endpoint);
-    let reasons: String = flaws.iter().map(|flaw| format!("; {}: {}", flaw.what, flaw.reason)).collect();
+    let reasons: String = flaws.iter().map(|flaw| format!("; {flaw}")).collect();
     ensure!(
         !rules.is_empty(),
         "the profile's schema for `{field}` of `{key}` has no rule that can be checked{reasons}"

@@ -17,7 +17,7 @@ pub fn find(endpoints: &[Endpoint]) -> Vec<Resource> {
         api.0.iter().filter(|(_, it)| matches!(it.method.as_str(), "POST" | "PUT") && !it.only_reads()).collect();
     // Of several writers to the same items, the first is their creator.
     writers.sort_by_key(|(shape, it)| match (it.method.as_str(), shape.ends_with("{}")) {
-        ("POST", true) if it.statuses.iter().any(|status| status == "201") => 0,
+        ("POST", true) if it.says_created() => 0,
         ("POST", false) => 1,
         (_, true) => 2,
         _ => 3,
@@ -62,6 +62,13 @@ fn has_noun(shape: &str, noun: &str) -> bool {
     nouns::canonical(&noun_of(shape)) == nouns::canonical(noun)
 }
 
+impl Endpoint {
+    /// Whether the spec lists a 201 among its answers.
+    pub fn says_created(&self) -> bool {
+        self.statuses.iter().any(|status| status == "201")
+    }
+}
+
 impl<'a> Api<'a> {
     fn at(&self, method: &str, shape: &str) -> Option<&'a Endpoint> {
         self.0.iter().find(|(own, it)| own == shape && it.method == method).map(|it| it.1)
@@ -82,7 +89,7 @@ impl<'a> Api<'a> {
 
     /// The path of what a creator makes, if that isn't below its own: by its links, its answer's schema or its noun.
     fn home_of(&self, creator: &Endpoint) -> Option<String> {
-        let says_created = creator.statuses.iter().any(|status| status == "201");
+        let says_created = creator.says_created();
         let evidence = |(shape, it): &(String, &Endpoint)| {
             let is_linked = creator.links.iter().any(|link| link.endpoint == it.key());
             // Writes that are queued all answer with a task, so only a read's schema says what is at a path.
@@ -110,8 +117,7 @@ impl<'a> Api<'a> {
             (resource.noun, resource.deleter) = (noun_of(things), deleter.map(Endpoint::key));
             return Some(resource);
         }
-        let says_created = creator.statuses.iter().any(|status| status == "201");
-        (says_created || resource.lister.is_some() || creator.last_word().ends_with('s')).then_some(resource)
+        (creator.says_created() || resource.lister.is_some() || creator.last_word().ends_with('s')).then_some(resource)
     }
 
     fn resource(&self, creator: &Endpoint, all: &str, item: Option<&str>) -> Resource {

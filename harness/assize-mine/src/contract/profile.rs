@@ -194,9 +194,8 @@ impl Profile {
         let marked = input::map_text(&for_version(raw, version)?, &|text| {
             PLACEHOLDER.replace_all(&text.replace("<version>", version), "⟦$1⟧").into()
         });
-        let keys = marked.as_object().context("a profile must be a map")?;
         // One key at a time, so that an error can say where it is.
-        for (key, value) in keys {
+        for (key, value) in marked.as_object().into_iter().flatten() {
             Self::deserialize(serde_json::json!({key: value})).map_err(|error| anyhow!("in `{key}`: {error}"))?;
         }
         Ok(Self { fingerprint: sha256(marked.to_string().as_bytes()), ..Self::deserialize(&marked)? })

@@ -62,7 +62,7 @@ pub fn vector(length: usize) -> Value {
 }
 
 /// A day that lies ahead, unless the field is about the past. The end of a period comes after its start.
-pub fn date(name: &str) -> jiff::civil::Date {
+fn date(name: &str) -> jiff::civil::Date {
     let years = match () {
         () if input::has_word(name, &["created", "updated", "since", "after", "birth", "born", "birthday"]) => -2,
         () if input::has_word(name, &["end", "ends", "to", "until", "before", "out"]) => 3,

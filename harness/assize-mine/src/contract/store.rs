@@ -112,12 +112,9 @@ impl Operation {
         places.into_iter().filter_map(|(place, value)| Some((place, value.clone()?))).collect()
     }
 
-    pub fn mentions(&self, names: &[&str]) -> bool {
-        input::variables(&self.template()).iter().any(|name| names.contains(&name.as_str()))
-    }
-
     pub fn takes_many(&self) -> bool {
-        self.mentions(&["ids", "vectors"]) || self.template().to_string().contains(r#""$each""#)
+        let template = self.template().to_string();
+        ["⟦ids⟧", "⟦vectors⟧", r#""$each""#].iter().any(|sign| template.contains(sign))
     }
 
     /// The input for these records. Outside `$each`, `id`, `vector` and `group` are those of the first.

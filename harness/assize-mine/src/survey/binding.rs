@@ -96,12 +96,7 @@ impl Binder<'_> {
         }
         let (reads, is_below_ours) = (self.endpoint.only_reads(), !plan.needs(path).is_empty());
         if reads || is_below_ours {
-            values.extend(self.quoted(
-                name,
-                &parameter.schema,
-                &plan.needs(path).into_iter().collect::<Vec<_>>(),
-                true,
-            ));
+            values.extend(self.quoted(name, &parameter.schema, path, true));
             values.extend(self.listed(parameter));
         }
         // The spec's example may name the user's own data, but anything below what mining created is safe to write to.
@@ -257,31 +252,28 @@ impl Binder<'_> {
         ranked.into_iter().map(|(_, handle)| handle).collect()
     }
 
-    /// Values of this name, such as `sha`, in the answers of the `bound` resources, or of what was made in them.
-    fn quoted(&self, name: &str, schema: &Schema, bound: &[usize], is_text: bool) -> Vec<Value> {
+    /// Values of this name, such as `sha`, in the answers of the innermost resource in `path`, or of what was made in it.
+    fn quoted(&self, name: &str, schema: &Schema, path: &Value, is_text: bool) -> Vec<Value> {
         let (wanted, by_path) = (nouns::referent(name), nouns::canonical(self.endpoint.last_word()));
-        let Some(innermost) = bound.last().filter(|_| !wanted.is_empty()) else { return Vec::new() };
+        let Some(innermost) = self.plan.needs(path).pop_last().filter(|_| !wanted.is_empty()) else {
+            return Vec::new();
+        };
         let mut ranked = Vec::new();
         for (&index, fields) in self.pool.fields.iter().filter(|(index, _)| self.may_need(**index)) {
             let needed = self.plan.ancestry(index);
-            for (handle, field) in fields.iter().enumerate().filter(|_| needed.contains(innermost)) {
+            for (handle, field) in fields.iter().enumerate().filter(|_| needed.contains(&innermost)) {
                 let referent = nouns::referent(&field.name);
                 let is_alike = referent == wanted
                     || wanted.ends_with("path") && referent == "path"
                     || wanted == "ref" && referent == "branch";
                 if is_alike && self.fits(schema, &field.value, is_text) {
                     let is_elsewhere = nouns::canonical(&field.holder) != by_path;
-                    ranked.push((
-                        is_elsewhere,
-                        needed.len(),
-                        variable(index, handle).to_string(),
-                        variable(index, handle),
-                    ));
+                    ranked.push((is_elsewhere, needed.len(), input::variable(&handle_name(index, handle))));
                 }
             }
         }
-        ranked.sort_by(|one, other| (one.0, one.1, &one.2).cmp(&(other.0, other.1, &other.2)));
-        ranked.into_iter().map(|(.., value)| value).take(MAX_HANDLES).collect()
+        ranked.sort();
+        ranked.into_iter().map(|(.., variable)| Value::from(variable)).take(MAX_HANDLES).collect()
     }
 
     /// The ids of the first item that the collection above a parameter lists, or another list of that name.
@@ -335,7 +327,7 @@ impl Binder<'_> {
         for index in resources.into_iter().take(2) {
             values.extend(self.handles(index, name, &shape, false).first().map(|handle| variable(index, *handle)));
         }
-        values.extend(self.quoted(name, &shape, &Vec::from_iter(bound), false));
+        values.extend(self.quoted(name, &shape, path, false));
         distinct(values)
     }
 

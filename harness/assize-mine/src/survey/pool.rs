@@ -46,7 +46,7 @@ pub struct Home {
     pub parts: Vec<String>,
 }
 
-/// An accepted request to a creator, or to a read.
+/// An accepted request to a creator.
 pub struct Exchange<'a> {
     pub endpoint: &'a Endpoint,
     /// With mining's variables, and as it was sent.

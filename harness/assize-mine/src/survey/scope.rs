@@ -116,7 +116,8 @@ impl Scope<'_> {
     pub fn withholds(&self, plan: Plan, endpoint: &Endpoint, input: &Value) -> Option<&'static str> {
         let key = endpoint.key();
         let is_in_store = self.profile.store.iter().flat_map(|store| store.operations()).any(|it| it.endpoint == key);
-        if endpoint.only_reads() || endpoint.sql.is_some() || is_in_store || self.allows(&key) {
+        let is_allowed = || self.allowed.iter().any(|pattern| is_allowed_by(pattern, &key));
+        if endpoint.only_reads() || endpoint.sql.is_some() || is_in_store || is_allowed() {
             return None;
         }
         let resource = plan.created_by(&key).map(|index| &plan.contract.resources[index]);
@@ -151,20 +152,16 @@ impl Scope<'_> {
             _ if !endpoint.input.properties.keys().any(|place| place == "body" || place == "query") => {
                 Some("it acts on the whole server")
             }
-            Some(_) if endpoint.last_word().ends_with('s') || endpoint.statuses.iter().any(|it| it == "201") => None,
+            Some(_) if endpoint.last_word().ends_with('s') || endpoint.says_created() => None,
             Some(_) => changes,
             None if self.is_ours || !plan.contract.endpoints.iter().any(|it| it.method != "POST") => None,
             None if !plan.contract.resources.iter().any(|it| it.item.is_some() || it.lister.is_some()) => None,
             None => Some("nothing says what it changes"),
         }
     }
-
-    /// A pattern is an endpoint or a path, in which `*` stands for any text.
-    fn allows(&self, key: &str) -> bool {
-        self.allowed.iter().any(|pattern| is_allowed_by(pattern, key))
-    }
 }
 
+/// A pattern is an endpoint or a path, in which `*` stands for any text.
 pub fn is_allowed_by(pattern: &str, endpoint: &str) -> bool {
     let parts: Vec<String> = pattern.trim().split('*').map(regex::escape).collect();
     regex::Regex::new(&format!(r"(?i)^(\w+ )?{}$", parts.join(".*"))).is_ok_and(|regex| regex.is_match(endpoint))

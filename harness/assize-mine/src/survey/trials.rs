@@ -65,7 +65,7 @@ fn steps(plan: Plan, call: &Call, given: &BTreeMap<String, Value>) -> Vec<Step> 
 }
 
 /// A trial with its steps rebuilt, since the way to delete may only now be known.
-pub fn rewritten(plan: Plan, state: SetupState) -> SetupState {
+fn rewritten(plan: Plan, state: SetupState) -> SetupState {
     match state.trial.as_ref().map(|call| steps(plan, call, &state.given)).filter(|it| it.len() == state.steps.len()) {
         Some(steps) => SetupState { steps, ..state },
         None => state,
