@@ -12,10 +12,6 @@ use super::stand_in::{reply, stand_in};
 use super::{Mine, pause};
 use crate::support;
 
-fn resume(mine: &Mine) -> support::Outcome {
-    mine.run(&format!("resume {}", mine.last_run().file_name().unwrap().display()))
-}
-
 #[test]
 fn a_run_that_is_out_of_time_reports_and_only_resume_continues_it() {
     let is_slow = Arc::new(AtomicBool::new(true));
@@ -31,7 +27,7 @@ fn a_run_that_is_out_of_time_reports_and_only_resume_continues_it() {
     assert!(mine.last_run().join("report.html").exists());
 
     is_slow.store(false, Ordering::SeqCst);
-    resume(&mine).exits(1).never_says("time ran out");
+    mine.resume().exits(1).never_says("time ran out");
     assert_eq!(mine.found(), THE_FOUR);
 }
 
@@ -81,5 +77,5 @@ fn ctrl_c_reports_what_was_confirmed() {
     assert_eq!(stopper.stop(&mine, &line, "INT"), Some(130));
     assert!(mine.found().contains(&"3 GET /a".to_owned()));
     assert!(std::fs::read_to_string(mine.last_run().join("report.html")).unwrap().contains("it was interrupted"));
-    resume(&mine).exits(1).never_says("interrupted");
+    mine.resume().exits(1).never_says("interrupted");
 }

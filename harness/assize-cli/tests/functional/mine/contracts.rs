@@ -243,6 +243,6 @@ fn records_are_inserted_by_the_shortest_path_that_takes_them_in_any_alternative(
         ),
     );
     mine.run("contract shop 1 --openapi shop.yaml").exits(0);
-    let contract = read_json(&mine.path("results/mine/shop/1/structured_contract.json"));
+    let contract = read_json(&mine.path(CACHED));
     assert_eq!(contract["store"]["insert"]["endpoint"], "PUT /sets/{id}/records");
 }

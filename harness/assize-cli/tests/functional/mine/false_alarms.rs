@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::shop::Shop;
 use super::stand_in::{path_and_query, reply, stand_in};
-use super::{Mine, checking, taking};
+use super::{Mine, checking, requiring, taking};
 use crate::support::Server;
 
 #[test]
@@ -73,7 +73,7 @@ fn things(page: fn(Vec<Value>, u64) -> Vec<Value>) -> Server {
 
 #[test]
 fn a_rename_is_no_loss_and_an_offset_may_be_a_cursor() {
-    let write = taking("name: {type: string}").replace("type: object,", "type: object, required: [name],");
+    let write = requiring("name", "{type: string}");
     let list = "{parameters: [{name: offset, in: query, schema: {type: integer, minimum: 0}}]}";
     let paths = format!(
         "/things: {{post: {write}, get: {list}}}, '/things/{{name}}': {{get: {{}}, delete: {{}}, patch: {write}}}"

@@ -149,6 +149,10 @@ impl Mine {
         self.mine_shop(server, "--max-rounds 1")
     }
 
+    fn resume(&self) -> Outcome {
+        self.run(&format!("resume {}", self.last_run().file_name().unwrap().display()))
+    }
+
     /// The folders of all runs, oldest first.
     fn runs(&self) -> Vec<PathBuf> {
         let below = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());

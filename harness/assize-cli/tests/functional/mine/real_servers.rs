@@ -115,7 +115,7 @@ fn milvus_is_started_and_its_failures_inside_a_200_are_found() {
     let mut ended = mine.run("mine milvus 2.3.5 --openapi milvus.json --max-rounds 1 --max-time 2m");
     // A slow machine doesn't get as far as the search within that time.
     if find(&mine, search).is_none() {
-        ended = mine.run(&format!("resume {}", mine.last_run().file_name().unwrap().display()));
+        ended = mine.resume();
     }
     ended.exits(1);
     let assertion = report(&mine, search)["response"].clone();

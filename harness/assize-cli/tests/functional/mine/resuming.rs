@@ -128,7 +128,7 @@ fn an_interrupted_run_cleans_up_and_can_be_continued() {
     signal(child.id(), "INT");
     assert_eq!(child.wait().unwrap().code(), Some(130));
     assert!(shop.lock().unwrap().is_empty());
-    mine.run(&format!("resume {}", mine.last_run().file_name().unwrap().display())).exits(1);
+    mine.resume().exits(1);
     assert_eq!(mine.found(), THE_FOUR[..1]);
 }
 

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::shop::Shop;
 use super::stand_in::{path_and_query, reply, stand_in};
-use super::{Mine, TASKS};
+use super::{Mine, TASKS, requiring};
 
 const LIMITED: &str = "{openapi: 3.1.0, paths: {/a: {get: {parameters: [
     {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 9}}]}}}}";
@@ -118,10 +118,8 @@ fn a_large_answer_is_read_whole() {
 fn an_invented_password_hides_nothing_in_the_evidence() {
     let server = stand_in(|_| Some(reply(200, json!({}))));
     let mine = Mine::new();
-    let schema = "{type: object, required: [password], properties: {password: {type: string, minLength: 8}}}";
-    let body = format!("{{required: true, content: {{application/json: {{schema: {schema}}}}}}}");
-    mine.write("shop.yaml", format!("{{openapi: 3.1.0, paths: {{/login: {{post: {{requestBody: {body}}}}}}}}}"));
-    mine.mine_shop(&server, "--max-rounds 1").exits(1);
+    let login = requiring("password", "{type: string, minLength: 8}");
+    mine.mine_paths(&server, &format!("/login: {{post: {login}}}")).exits(1);
     let defects = mine.result("defects.json").to_string();
     assert!(defects.contains("password") && !defects.contains("[masked]"), "{defects}");
 }
