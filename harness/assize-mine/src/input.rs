@@ -118,6 +118,11 @@ pub fn segments(pointer: &str) -> Vec<String> {
     pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~")).collect()
 }
 
+/// Whether a pointer names the field `outer`, or something inside it.
+pub fn is_within(pointer: &str, outer: &str) -> bool {
+    pointer.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 /// `path`, `query`, `header` or `body`.
 pub fn place(pointer: &str) -> &str {
     pointer.split('/').nth(1).unwrap_or_default()

@@ -213,10 +213,20 @@ fn no_filter_or_matcher_reads_past_json_that_is_malformed_or_repeats_a_key() {
                 );
             }
         }
+        cases += &format!(
+            r#"
+  failed_{}:
+    steps:
+      - {{listen: {{status: 204}}, save: {{hook: url}}}}
+      - http: {{url: "${{hook}}", headers: {{Content-Type: application/json}}, body: '{body}'}}
+      - http: {{url: "${{hook}}", json: "${{received(hook)[0]}}"}}
+"#,
+            refused.len()
+        );
         let project = Project::new(&cases);
         let outcome = project.run();
         outcome.ends_as_named();
-        for index in 0..refused.len() {
+        for index in 0..=refused.len() {
             let record = outcome.record(&format!("t::failed_{index}")).to_string();
             assert!(record.contains(reason), "{record}");
         }

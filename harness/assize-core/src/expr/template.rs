@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::size::{Size, Unusable};
 use super::token::string_length;
-use super::value::{to_exact_text, to_sent_json};
+use super::value::{Ambiguous, to_exact_text, to_sent_json};
 use super::{EvalError, EvalErrorKind, Expr, Scope, SyntaxError, from_json, json_text, number, object, to_texts};
 use crate::source::Place;
 
@@ -170,7 +170,16 @@ impl Tree {
 
     /// A number that serde_json can't hold becomes text.
     pub fn json(&self, scope: &Scope) -> Result<Json, EvalError> {
-        self.value(scope).map(|value| to_sent_json(&value))
+        self.readable_value(scope).map(|value| to_sent_json(&value))
+    }
+
+    /// Fails if the value holds JSON that is malformed or repeats a key, as a received request may.
+    fn readable_value(&self, scope: &Scope) -> Result<Value, EvalError> {
+        let value = self.value(scope)?;
+        match Ambiguous::refuse_anywhere(&value).err().zip(self.expressions().first()) {
+            Some((reason, expr)) => Err(expr.invalid(&reason)),
+            None => Ok(value),
+        }
     }
 
     /// For where text is required: `1.10` stays `1.10`. A list gives one text for each item.
@@ -200,7 +209,7 @@ impl Tree {
                 };
                 format!("{{{}}}", joined(entries.iter().map(field).collect())?)
             }
-            _ => json_text(&self.value(scope)?),
+            _ => json_text(&self.readable_value(scope)?),
         })
     }
 }

@@ -18,6 +18,8 @@ pub const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 8;
 /// Far from the ids of anything that a server already holds.
 pub const SPARE_ID: u64 = 900_000;
+/// The ids that mining gives to what it creates.
+pub const OWN_IDS: std::ops::Range<u64> = SPARE_ID..SPARE_ID + 2000;
 
 /// A value with only what is required.
 pub fn least(definitions: &Definitions, schema: &Schema, name: &str) -> Value {

@@ -13,7 +13,7 @@ const AWKWARD: &str = "it's \"é\" 100%_\\ 日本 🙂";
 
 /// Whether a legal value asks for enough memory or work to exhaust a server. An id asks for nothing.
 pub fn is_large(value: &Value) -> bool {
-    let is_id = (sample::SPARE_ID..sample::SPARE_ID + 2000).contains(&value.as_u64().unwrap_or(0));
+    let is_id = sample::OWN_IDS.contains(&value.as_u64().unwrap_or(0));
     !is_id && value.as_f64().is_some_and(|number| number >= 100_000.0) || sample::bytes(value) > 10 * LONG
 }
 

@@ -86,8 +86,8 @@ impl<'a> Dialect<'a> {
     /// Members of an enum go into SQL bare, as does a wrong one that is a plain word.
     fn is_keyword(&self, endpoint: &Endpoint, name: &str, value: &Value) -> bool {
         let is_word = |text: &str| !text.is_empty() && text.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
-        let statement = self.profile.statements.get(&endpoint.path);
-        value.as_str().is_some_and(is_word) && statement.is_some_and(|it| it.parameters[name]["format"] == "keyword")
+        let parameter = self.profile.statements.get(&endpoint.path).and_then(|it| it.parameters.get(name));
+        value.as_str().is_some_and(is_word) && parameter.is_some_and(|it| it["format"] == "keyword")
     }
 
     /// A probe as a whole case. The caller still sets its variable `base`.

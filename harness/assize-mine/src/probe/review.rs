@@ -58,7 +58,7 @@ fn fault(plan: Plan, constraints: &HashMap<&str, &Constraint>, probe: &Probe) ->
     }
     let Some(subject) = probe.subject() else { return Some("it tests nothing") };
     let (endpoint, base) = (callable(subject)?, plan.base(&subject.call.endpoint));
-    if is_proposed && base.is_none() {
+    if is_proposed && probe.steps.iter().any(|step| plan.base(&step.call.endpoint).is_none()) {
         return Some("it has no valid control");
     }
     let is_admitted = contract.admits(endpoint, &subject.call.input);

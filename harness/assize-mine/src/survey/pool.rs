@@ -108,7 +108,7 @@ fn is_usable(value: &Value) -> bool {
 
 impl Exchange<'_> {
     fn is_fresh(&self, value: &Value) -> bool {
-        value.as_u64().is_some_and(|id| (sample::SPARE_ID..sample::SPARE_ID + 2000).contains(&id))
+        value.as_u64().is_some_and(|id| sample::OWN_IDS.contains(&id))
             || value.as_str().is_some_and(|text| self.names.iter().any(|name| text.contains(name)))
     }
 

@@ -96,7 +96,7 @@ impl<'a> PlainFailure<'a> {
     /// Whether another probe failed in the same way, and varied something inside this field or sent this very value.
     fn explains(&self, other: &Outcome) -> bool {
         let (own, Some((probe, theirs))) = (self.finding, other.suspect()) else { return false };
-        let is_inside = format!("{}/", theirs.field).starts_with(&format!("{}/", own.field));
+        let is_inside = input::is_within(&theirs.field, &own.field);
         let sent = probe.subject().and_then(|subject| subject.call.input.pointer(&own.field));
         (&own.endpoint, own.symptom, &own.gist) == (&theirs.endpoint, theirs.symptom, &theirs.gist)
             && (is_inside || sent == Some(self.value))

@@ -160,8 +160,8 @@ fn smaller(plan: Plan, probe: &Probe, finding: &Finding) -> Vec<Probe> {
     let call = &probe.steps[index].call;
     let Some(endpoint) = plan.endpoint(&call.endpoint).filter(|endpoint| endpoint.sql.is_none()) else { return all };
     for (pointer, _) in input::descendants(&call.input, 3) {
-        let is_tested =
-            probe.field.starts_with(&pointer) || !probe.field.is_empty() && pointer.starts_with(&probe.field);
+        let is_tested = input::is_within(&probe.field, &pointer)
+            || !probe.field.is_empty() && input::is_within(&pointer, &probe.field);
         let mut smaller = probe.clone();
         let input = &mut smaller.steps[index].call.input;
         if pointer.matches('/').count() > 1
@@ -169,6 +169,7 @@ fn smaller(plan: Plan, probe: &Probe, finding: &Finding) -> Vec<Probe> {
             && !is_tested
             && !plan.contract.requires(&call.endpoint, &pointer)
             && input::remove(input, &pointer).is_some()
+            && plan.base(&call.endpoint).is_none_or(|base| !plan.is_unbounded(endpoint, input, base))
             && (probe.illegal || plan.contract.admits(endpoint, input))
         {
             all.push(smaller);

@@ -65,6 +65,25 @@ fn a_bulk_write_always_names_what_mining_created() {
 }
 
 #[test]
+fn shrinking_a_bulk_write_keeps_what_confines_it() {
+    let server = stand_in(|request| {
+        let body: Value = serde_json::from_str(&request.body).unwrap_or_default();
+        Some(match request.path.as_str() {
+            "/notes/archive" if !body["note_ids"].is_array() => reply(400, json!({"error": "note_ids is required"})),
+            "/notes/archive" if body["level"] == 2 => reply(500, json!({})),
+            _ => reply(200, json!({"id": 5151})),
+        })
+    });
+    let archive = taking("note_ids: {type: array, items: {type: integer}}, level: {enum: [1, 2]}");
+    let paths =
+        format!("/notes: {{post: {{}}}}, '/notes/{{id}}': {{delete: {{}}}}, /notes/archive: {{post: {archive}}}");
+    Mine::new().mine_paths(&server, &paths).exits(1).says("body.level = 2 gets a 500");
+    let mut failing = writes(&server);
+    failing.retain(|it| it.contains(r#""level":2"#));
+    assert!(failing.iter().all(|it| it.contains("[5151]")), "{failing:#?}");
+}
+
+#[test]
 fn no_small_number_is_the_id_of_a_write() {
     let delete = "{parameters: [{name: id, in: path, schema: {type: integer}}]}";
     let server = agreeable();
