@@ -140,3 +140,32 @@ fn a_mistake_in_the_settings_says_what_to_write() {
         Project::new("cases: {a: {steps: [{run: 'true'}]}}").file("assize.toml", settings).run().exits(2).says(message);
     }
 }
+
+#[test]
+fn the_usage_of_only_some_responses_passes_no_limit() {
+    // It answers `Hi` with a tool call and no usage, and as the user it says `Hi`, then `More`, and is done.
+    let model = Server::start(|request| {
+        let body: serde_json::Value = serde_json::from_str(&request.body).unwrap();
+        let messages = body["messages"].as_array().unwrap();
+        let mut answer = json!({"choices": [{"message": {"content": "Fine"}, "finish_reason": "stop"}],
+            "usage": {"prompt_tokens": 1000, "completion_tokens": 500}});
+        if body["model"] == "l-1.0" {
+            answer["choices"][0]["message"]["content"] = ["Hi", "More", "[DONE]"][messages.len() / 2].into();
+        } else if messages.last().unwrap()["content"] == "Hi" {
+            let call = json!({"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}});
+            answer = json!({"choices": [{"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]});
+        }
+        reply(200, &["Content-Type: application/json"], answer.to_string())
+    });
+    let cases = r#"
+  looker: {protocol: openai, url: "${env.URL}/v1", model: s-1.0, stream: false, tools: {look: {result: seen}}}
+cases:
+  passed_rounds: {steps: [{chat: {agent: looker, message: Hi}, expect: {usage is none: true}}]}
+  failed_cost: {steps: [{chat: {agent: looker, message: Hi}, expect: {cost: {lt: 9}}}]}
+  passed_turns:
+    steps: [{simulate: {agent: looker, user: {agent: large, goal: Talk}}, expect: {turns: 2, usage is none: true}}]
+"#;
+    let run = priced(&model, cases).run();
+    run.ends_as_named().says("didn't tell how many tokens it used");
+    assert_eq!(run.record("t::passed_rounds")["spent"], json!({"usage": {"input_tokens": 1000, "output_tokens": 500}}));
+}

@@ -27,6 +27,7 @@ struct Seen {
     api: Api,
     request: Json,
     status: Option<u16>,
+    has_ended: bool,
     ms: f64,
     /// `Err` says why there is no whole answer.
     answer: Result<Answer, String>,
@@ -70,6 +71,7 @@ impl Seen {
             api,
             request,
             status: received.status,
+            has_ended: received.has_ended,
             ms: received.latest.map_or(0.0, |latest| millis(latest - call.began)),
             answer,
         })
@@ -192,7 +194,9 @@ impl StepCalls {
 
     /// What the calls cost, each at the price of its own model. `None` if there are none that a model took on.
     pub fn charge(&self, prices: &Prices) -> Option<Charge> {
-        let taken = self.seen().iter().filter(|seen| seen.status.is_some_and(|status| (200..300).contains(&status)));
+        // A call that still waits for its response has a cost too, which isn't known yet.
+        let is_taken = |seen: &&Seen| seen.status.map_or(!seen.has_ended, |status| (200..300).contains(&status));
+        let taken = self.seen().iter().filter(is_taken);
         let charge = |seen: &Seen| {
             let usage = seen.answer.as_ref().ok().and_then(|answer| answer.usage);
             prices.charge(seen.request["model"].as_str().unwrap_or("a model"), usage)

@@ -71,7 +71,10 @@ pub struct Turn {
     pub early_reason: Option<String>,
     /// When each event came, in milliseconds from the start.
     pub arrivals: Vec<f64>,
-    pub usage: Option<Usage>,
+    /// `None` unless every response told its usage, since a sum of some would pass a limit that the whole breaks.
+    usage: Option<Usage>,
+    /// What each response told.
+    usages: Vec<Option<Usage>>,
     /// `None` if nothing answered.
     pub charge: Option<Charge>,
     pub finish_reason: Option<String>,
@@ -103,6 +106,7 @@ impl Turn {
             early_reason: None,
             arrivals: Vec::new(),
             usage: None,
+            usages: Vec::new(),
             charge: None,
             finish_reason: None,
             state: None,
@@ -153,10 +157,18 @@ impl Turn {
         Some(events.join(", then "))
     }
 
+    /// Notes the usage of one more response, which is `None` if the response didn't tell it.
     pub fn add_usage(&mut self, usage: Option<Usage>) {
-        if let Some(more) = usage {
-            self.usage.get_or_insert_default().add(more);
+        match (&mut self.usage, usage) {
+            (Some(sum), Some(more)) => sum.add(more),
+            _ if self.usages.is_empty() => self.usage = usage,
+            _ => self.usage = None,
         }
+        self.usages.push(usage);
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        self.usage
     }
 
     /// Notes a response that arrived whole. One that ended early and has nothing to use is no answer.
@@ -175,15 +187,22 @@ impl Turn {
     pub fn charge(&mut self, model: &str, context: &Context<'_>) {
         let (log, budget) = (&context.frame.calls, &context.frame.engine.budget);
         let (calls, prices) = (log.since(self.began), &context.scope.host.project.settings.prices);
-        let has_answered = self.usage.is_some() || self.no_answer.is_none();
-        self.charge = has_answered.then(|| prices.charge(model, self.usage));
+        // Each response is priced apart, so that the budget counts those that told their usage.
+        let mut charges = Vec::new();
+        if self.no_answer.is_none() || self.usages.iter().any(Option::is_some) {
+            let usages = if self.usages.is_empty() { &[None][..] } else { &self.usages[..] };
+            charges.extend(usages.iter().map(|usage| prices.charge(model, *usage)));
+        }
+        self.charge = charges.iter().cloned().reduce(Charge::plus);
         if calls.passed_a_gateway() {
             log.charge_gateway_calls(budget);
             if !context.is_parallel {
                 self.charge = calls.charge(prices);
             }
-        } else if let Some(charge) = &self.charge {
-            log.charge(charge, calls.was_replayed(), budget);
+        } else {
+            for charge in &charges {
+                log.charge(charge, calls.was_replayed(), budget);
+            }
         }
     }
 

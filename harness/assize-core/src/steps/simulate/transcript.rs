@@ -75,7 +75,7 @@ impl Transcript {
         total.arrivals.extend(turn.arrivals.iter().map(|ms| offset + ms));
         total.tools.append(&mut turn.tools);
         total.knows_tools &= turn.knows_tools;
-        total.add_usage(turn.usage);
+        total.add_usage(turn.usage());
         total.charge = total.charge.take().into_iter().chain(turn.charge).reduce(Charge::plus);
         total.system = turn.system;
         (total.reply, total.no_answer) = (turn.reply, turn.no_answer);

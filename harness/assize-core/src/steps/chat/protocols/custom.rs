@@ -157,7 +157,7 @@ impl Script {
         let reply = self.reply.value(scope)?;
         turn.reply = if reply.is_none() { String::new() } else { expr::to_text(&reply) };
         turn.no_answer = None;
-        turn.usage = look_up(&self.usage)?.and_then(|usage| usage_in(&expr::to_json(&usage)));
+        turn.add_usage(look_up(&self.usage)?.and_then(|usage| usage_in(&expr::to_json(&usage))));
         if let Some(tools) = &self.tools {
             let invalid = || {
                 let message = format!("`{}` must give a list of names, or of objects with a `name`", tools.text());

@@ -210,7 +210,7 @@ impl Events {
         // A model often writes its answer both as text and in the call.
         messages.dedup();
         turn.reply = messages.join("\n");
-        turn.usage = self.usage;
+        turn.add_usage(self.usage);
         if self.is_completed {
             turn.finish_reason = Some(self.early_reason.clone().unwrap_or_else(|| "completed".into()));
             turn.note_response(self.early_reason, !turn.reply.trim().is_empty());
