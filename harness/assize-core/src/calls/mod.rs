@@ -43,8 +43,6 @@ pub struct CallLog {
     meter: Mutex<meter::Meter>,
     /// Whether its undos have begun. They may call a model whatever the budget says.
     pub is_ending: AtomicBool,
-    /// Whether its steps failed. A recording that masks the cause of that could pass when it is replayed.
-    has_failed: AtomicBool,
 }
 
 struct FixtureHost {
@@ -66,7 +64,6 @@ impl CallLog {
             unanswered: Mutex::default(),
             meter: Mutex::default(),
             is_ending: AtomicBool::new(false),
-            has_failed: AtomicBool::new(false),
         }
     }
 
@@ -167,7 +164,6 @@ impl CallLog {
 
     /// An agent that got no answer from its model wasn't tested, whether the case's checks held or not.
     pub fn overrule(&self, outcome: Result<(), Fault>) -> Result<(), Fault> {
-        self.has_failed.store(outcome.is_err(), Ordering::Relaxed);
         match (outcome, self.fault_after(0), lock(&self.unanswered).take()) {
             (Err(fault), ..) if fault.status == Status::Cancelled => Err(fault),
             (Err(fault), Some(first), _) if fault.message == first.message => Err(fault),
@@ -191,24 +187,23 @@ impl CallLog {
         if may_replay { self.cassette.get()?.unplayed() } else { None }
     }
 
-    /// For a case or fixture that has passed: writes its cassette if the run records. Returns a warning.
-    pub fn save(&self) -> Result<Option<String>, Fault> {
-        let Some(cassette) = self.cassette.get() else { return Ok(None) };
+    /// How a replay differed from its recording.
+    pub fn replay_warning(&self) -> Option<String> {
+        let cassette = self.cassette.get()?;
         if cassette.has_played_a_masked_secret() {
             let name = cassette.name();
-            return Ok(Some(format!("an answer in {name} had a secret, so the checks saw `{MASK}` in its place")));
+            return Some(format!("an answer in {name} had a secret, so the checks saw `{MASK}` in its place"));
         }
-        if !cassette.is_recording() {
-            return Ok(self.unplayed().filter(|count| *count > 0).map(|count| {
-                format!(
-                    "the replay left out {} of {}; `--record` renews it",
-                    text::count(count, "call"),
-                    cassette.name()
-                )
-            }));
-        }
+        let left_out = text::count(self.unplayed().filter(|count| *count > 0)?, "call");
+        Some(format!("the replay left out {left_out} of {}; `--record` renews it", cassette.name()))
+    }
+
+    /// Writes its cassette if the run records. Returns a warning. `has_failed` tells whether its steps failed, since a
+    /// recording that masks the cause of that could pass when it is replayed.
+    pub fn save(&self, has_failed: bool) -> Result<Option<String>, Fault> {
+        let Some(cassette) = self.cassette.get().filter(|cassette| cassette.is_recording()) else { return Ok(None) };
         let calls = self.all();
-        cassette.write(&calls, &self.placeholders(), self.has_failed.load(Ordering::Relaxed))?;
+        cassette.write(&calls, &self.placeholders(), has_failed)?;
         let is_left_out = !self.has_gateway() && calls.iter().any(|call| call.caller == Caller::ChatWithService);
         Ok(is_left_out.then(|| {
             "its turns with a service that it starts weren't recorded, because a replay would then leave the service \

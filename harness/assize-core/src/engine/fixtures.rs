@@ -240,8 +240,8 @@ async fn ending(built: &Built) -> Ending {
         let _turns = take_turns(built.frame.fixtures.iter().map(|needed| &needed.frame)).await;
         let _joined = join_gateways(&built.frame);
         built.end(&mut log).await;
-        match built.fault.is_none().then(|| built.frame.calls.save()) {
-            Some(Ok(warning)) => log.warnings.extend(warning),
+        match built.fault.is_none().then(|| built.frame.calls.save(false)) {
+            Some(Ok(warning)) => log.warnings.extend(warning.or(built.frame.calls.replay_warning())),
             Some(Err(fault)) => log.late_fault = log.late_fault.or(Some(fault)),
             None => {}
         }

@@ -60,7 +60,7 @@ impl Engine {
             (own, Some(n)) => Some(own.unwrap_or(TrialPlan { n, require: n }).scaled_to(n)),
             (own, None) => own,
         };
-        let (mut records, mut recordings) = (Vec::new(), Vec::new());
+        let (mut records, mut recordings, mut replay_warnings) = (Vec::new(), Vec::new(), Vec::new());
         for trial in 1..=plan.map_or(1, |plan| plan.n) {
             // Trials that only compute never wait, and would keep signals from being served.
             tokio::task::coop::consume_budget().await;
@@ -68,8 +68,13 @@ impl Engine {
             let must_stop = record.status == Status::Cancelled
                 || !record.undo_failures.is_empty()
                 || record.failure_class.as_deref() == Some(class::BUDGET);
+            // A trial's calls hold whole requests and responses, so only a run that records keeps them.
+            if calls.is_recording() {
+                recordings.push((calls, record.problem.is_some()));
+            } else {
+                replay_warnings.extend(calls.replay_warning());
+            }
             records.push(record);
-            recordings.push(calls);
             if must_stop {
                 break;
             }
@@ -78,6 +83,9 @@ impl Engine {
             Some(plan) => combine(records, plan),
             None => records.swap_remove(0),
         };
+        if record.status == Status::Passed {
+            add_new(&mut record.warnings, &replay_warnings, String::eq);
+        }
         save_recordings(&recordings, &mut record);
         record
     }
@@ -128,16 +136,14 @@ fn as_trial(number: u32, record: &CaseRecord) -> Trial {
     }
 }
 
-/// In a run that records, writes the cassette of each trial. Failures that a green run may hold are recorded too, or its
-/// replay would have to ask the models.
-fn save_recordings(recordings: &[Arc<CallLog>], record: &mut CaseRecord) {
-    if record.status != Status::Passed
-        && !(record.is_excusable() && recordings.iter().all(|calls| calls.is_recording()))
-    {
+/// Writes the cassette of each trial, which comes with whether its steps failed. Failures that a green run may hold are
+/// recorded too, or its replay would have to ask the models.
+fn save_recordings(recordings: &[(Arc<CallLog>, bool)], record: &mut CaseRecord) {
+    if record.status != Status::Passed && !record.is_excusable() {
         return;
     }
-    for calls in recordings {
-        match calls.save() {
+    for (calls, has_failed) in recordings {
+        match calls.save(*has_failed) {
             Ok(warning) => add_new(&mut record.warnings, warning.as_slice(), String::eq),
             Err(fault) => {
                 Log::default().finish(Some(&fault), &calls.host().secrets.masker(), record);
