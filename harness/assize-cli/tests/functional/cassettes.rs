@@ -336,3 +336,29 @@ cases:
     record(&project).exits(1).says("isn't UTF-8 has a secret").never_says(KEY);
     assert!(project.exists("cases/cassettes/t.a.kept.json") && !project.exists("cases/cassettes/t.a.leaked.json"));
 }
+
+#[test]
+fn a_call_that_a_run_scoped_fixture_did_not_record_is_an_error_of_its_last_case() {
+    let cases = r#"
+fixtures:
+  gate:
+    scope: run
+    steps:
+      - {gateway: {upstream: "${env.URL}"}, save: {url: url}}
+      - run: "true"
+        undo:
+          http: {url: "${url}/v1/chat/completions", json: {model: m, messages: [{role: user, content: "${env.WORD}"}]}}
+          expect: {status: {one_of: [200, 400]}}
+cases:
+  a: {needs: [gate], steps: [{run: "true"}]}
+  b: {needs: [gate], examples: {up: {code: 0}, wrong: {code: 1}}, pass_rate: 0.5, steps: [{run: [sh, -c, "exit ${example.code}"]}]}
+"#;
+    let model = crate::matrix::echoing_model();
+    let project = Project::new(cases).env("URL", &model.url);
+    project.assize_with(&["run", "-j1", "--record"], &[("WORD", "old")]).exits(0);
+    project.assize_with(&["run", "-j1"], &[("WORD", "old")]).exits(0);
+    for only in ["t::a", "t::b"] {
+        let run = project.assize_with(&["run", "-j1", only], &[("WORD", "new")]);
+        run.exits(1).says("isn't recorded in cases/cassettes/fixture-gate.json");
+    }
+}

@@ -1,5 +1,7 @@
 //! Prices, `cost` and `budget`.
 
+use std::io::{Read, Write};
+
 use serde_json::json;
 
 use crate::matrix::{AGENTS, echoing_model};
@@ -168,4 +170,39 @@ cases:
     let run = priced(&model, cases).run();
     run.ends_as_named().says("didn't tell how many tokens it used");
     assert_eq!(run.record("t::passed_rounds")["spent"], json!({"usage": {"input_tokens": 1000, "output_tokens": 500}}));
+}
+
+#[test]
+fn a_call_that_outlives_its_case_is_counted_with_the_shared_gateway() {
+    let cases = r#"
+fixtures:
+  gate: {scope: run, steps: [{gateway: {upstream: "${env.URL}"}, save: {url: url}}]}
+defaults: {needs: [gate]}
+cases:
+  passed_1: {steps: [{run: [sh, -c, 'echo $0 > url; until [ -e asked ]; do sleep 0.02; done', "${gate.url}"]}]}
+  passed_2: {steps: [{run: [sh, -c, 'touch next; until [ -e answered ]; do sleep 0.02; done']}]}
+"#;
+    let model = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let project = Project::new(cases).env("URL", format!("http://{}", model.local_addr().unwrap()));
+    let run = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            wait_until("the gateway", || project.exists("url") && project.read("url").ends_with('\n'));
+            let address = project.read("url").trim().replace("http://", "");
+            let mut agent = std::net::TcpStream::connect(address).unwrap();
+            let request =
+                "POST /v1/chat/completions HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{}";
+            agent.write_all(request.as_bytes()).unwrap();
+            let (mut asked, _) = model.accept().unwrap();
+            read_request(&asked).unwrap();
+            project.write("asked", "");
+            wait_until("the next case", || project.exists("next"));
+            let answer = json!({"choices": [{"message": {"content": "Late"}, "finish_reason": "stop"}],
+                "usage": {"prompt_tokens": 7, "completion_tokens": 3}});
+            asked.write_all(&reply(200, &[], answer.to_string())).unwrap();
+            agent.read_to_end(&mut Vec::new()).unwrap();
+            project.write("answered", "");
+        });
+        project.assize(&["run", "-j1"])
+    });
+    assert_eq!(run.ends_as_named().record("t::passed_2")["spent"]["usage"]["input_tokens"], 7);
 }

@@ -1,8 +1,8 @@
 //! Counts what a case's models use: each call through a gateway, and each turn that made no such call.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 
 use assize_base::sync::lock;
 
@@ -14,8 +14,8 @@ use crate::record::Spent;
 #[derive(Default)]
 pub struct Meter {
     spent: Option<Spent>,
-    /// The calls through a gateway that aren't in `spent` yet.
-    pub(super) uncounted: Vec<Arc<ModelCall>>,
+    /// The calls through a gateway that aren't in `spent` yet, each with the log of whoever started its gateway.
+    uncounted: Vec<(Arc<ModelCall>, Weak<CallLog>)>,
     /// What a budget has missed.
     warnings: BTreeSet<String>,
 }
@@ -36,10 +36,26 @@ impl CallLog {
         }
     }
 
+    /// Notes a call through a gateway, to be counted once it has ended. `home` is the log of whoever started the gateway.
+    pub fn charge_later(&self, call: Arc<ModelCall>, home: Weak<Self>) {
+        lock(&self.meter).uncounted.push((call, home));
+    }
+
+    /// Leaves each call that is still running to be counted by the fixture that started its gateway, which outlives it.
+    pub fn hand_over_running_calls(&self) {
+        let running: Vec<_> =
+            lock(&self.meter).uncounted.extract_if(.., |(call, _)| !call.received().has_ended).collect();
+        for (call, home) in running {
+            if let Some(log) = home.upgrade() {
+                log.charge_later(call, home);
+            }
+        }
+    }
+
     /// Counts the calls through a gateway that have ended since the last time.
     pub fn charge_gateway_calls(&self, budget: &Budget) {
-        let ended: Vec<_> = lock(&self.meter).uncounted.extract_if(.., |call| call.received().has_ended).collect();
-        for call in ended {
+        let ended: Vec<_> = lock(&self.meter).uncounted.extract_if(.., |(call, _)| call.received().has_ended).collect();
+        for (call, _) in ended {
             let one = StepCalls::new(&[call]);
             if let Some(charge) = one.charge(&self.host.project.settings.prices) {
                 self.charge(&charge, one.was_replayed(), budget);

@@ -117,10 +117,6 @@ impl CallLog {
         let mut calls = lock(&self.calls);
         let call = Arc::new(ModelCall::new(request, caller, limit));
         calls.push(call.clone());
-        drop(calls);
-        if caller == Caller::Gateway {
-            lock(&self.meter).uncounted.push(call.clone());
-        }
         Receiver(call)
     }
 

@@ -91,7 +91,7 @@ struct Ending {
     log: Log,
     secrets: Arc<Secrets>,
     spent: Option<Spent>,
-    /// The crash of a service that no case has reported.
+    /// A fault that no case has reported, such as the crash of a service or a call that wasn't recorded.
     crash: Option<Fault>,
 }
 
@@ -100,7 +100,7 @@ impl Endings {
     pub fn report_in(self, record: &mut CaseRecord) {
         for Ending { log, secrets, spent, crash } in self.0 {
             record.spent = add_spent(record.spent, spent);
-            let crash = crash.filter(|_| !record.status.is_failure());
+            let crash = crash.filter(|_| !record.status.is_failure() || record.is_excusable());
             let failures = log.finish(crash.as_deref(), &secrets.masker(), record);
             crash.iter().for_each(|crash| outcome::stop(record, crash));
             outcome::add_undo_failures(record, failures);
@@ -234,20 +234,26 @@ impl Engine {
 }
 
 async fn ending(built: &Built) -> Ending {
-    let mut log = Log::default();
+    let (mut log, calls) = (Log::default(), &built.frame.calls);
     if lock(&built.cleanup).is_some() {
         // Its undos may ask an agent whose gateway other cases still use.
         let _turns = take_turns(built.frame.fixtures.iter().map(|needed| &needed.frame)).await;
-        let _joined = join_gateways(&built.frame);
+        let joined = join_gateways(&built.frame);
         built.end(&mut log).await;
-        match built.fault.is_none().then(|| built.frame.calls.save(false)) {
-            Some(Ok(warning)) => log.warnings.extend(warning.or(built.frame.calls.replay_warning())),
-            Some(Err(fault)) => log.late_fault = log.late_fault.or(Some(fault)),
-            None => {}
+        drop(joined);
+        calls.charge_gateway_calls(&built.frame.engine.budget);
+        // A fixture that was built without a fault had none in its log then, so no case has reported this one.
+        if built.fault.is_none() {
+            match calls.fault_after(0).map_or_else(|| calls.save(false), Err) {
+                Ok(warning) => log.warnings.extend(warning.or_else(|| calls.replay_warning())),
+                Err(fault) => log.late_fault = log.late_fault.or(Some(fault)),
+            }
         }
     }
+    let (spent, warnings) = calls.spent();
+    log.warnings.extend(warnings);
     let crash = Services::unreported(&built.frame).check(&mut log).await.err().or(log.late_fault.take());
-    Ending { log, secrets: built.frame.host.secrets.clone(), spent: built.frame.calls.spent().0, crash }
+    Ending { log, secrets: built.frame.host.secrets.clone(), spent, crash }
 }
 
 /// A fixture that fails says nothing about the product's behaviour in the case: the case couldn't be tested.

@@ -63,6 +63,7 @@ impl Gateway {
         }
 
         let receiver = log.begin(request, Caller::Gateway, self.limit);
+        log.charge_later(receiver.0.clone(), self.sharing.home.clone());
         let response = match log.replay(&receiver.0, &self.ignored).map_err(|fault| refuse(fault.message))? {
             Some(played) => replayed(played),
             None => {

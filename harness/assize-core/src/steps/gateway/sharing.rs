@@ -18,7 +18,7 @@ const REMEMBERED: usize = 32;
 pub struct Sharing {
     pub port: OnceLock<u16>,
     /// The log of the case or fixture that started the gateway. It gets the calls that are made while no case uses it.
-    home: Weak<CallLog>,
+    pub home: Weak<CallLog>,
     /// Held by the case whose turn it is. `None` if calls are told apart by `unique`.
     turn: Option<Arc<tokio::sync::Mutex<()>>>,
     users: Mutex<Vec<Arc<CallLog>>>,
@@ -145,6 +145,8 @@ pub fn join_gateways(frame: &Frame) -> Joined {
     let shared = || frame.fixtures.iter().filter(|built| built.fixture.per_run);
     for built in shared() {
         frame.calls.add_fixture(&built.fixture.name, &built.frame.host, true);
+        // The budget must know of the calls that have outlived earlier cases.
+        built.frame.calls.charge_gateway_calls(&frame.engine.budget);
     }
     let gateways = gateways_of(shared().map(|built| &built.frame));
     for gateway in &gateways {
@@ -158,6 +160,9 @@ impl Drop for Joined {
     fn drop(&mut self) {
         for gateway in &self.gateways {
             gateway.leave(&self.log, self.is_case);
+        }
+        if !self.gateways.is_empty() {
+            self.log.hand_over_running_calls();
         }
     }
 }
