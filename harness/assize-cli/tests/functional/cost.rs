@@ -206,3 +206,50 @@ cases:
     });
     assert_eq!(run.ends_as_named().record("t::passed_2")["spent"]["usage"]["input_tokens"], 7);
 }
+
+#[test]
+fn a_turn_with_a_model_is_counted_though_other_steps_use_a_gateway_meanwhile() {
+    // The answer to `Wait` comes only once the gateway's call has.
+    let meeting = std::sync::Barrier::new(2);
+    let model = Server::start(move |request| {
+        let body: serde_json::Value = serde_json::from_str(&request.body).unwrap();
+        let mut choice = json!({"message": {"content": "Fine"}, "finish_reason": "stop"});
+        match body["messages"].as_array().unwrap().last().unwrap()["content"].as_str() {
+            Some("Wait") => _ = meeting.wait(),
+            Some("Look") => {
+                let call = json!({"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}});
+                choice = json!({"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"});
+            }
+            _ => {}
+        }
+        let answer = json!({"choices": [choice], "usage": {"prompt_tokens": 1000, "completion_tokens": 500}});
+        reply(200, &["Content-Type: application/json"], answer.to_string())
+    });
+    let cases = r#"
+  behind: {protocol: openai, url: "${gate}/v1", model: s-1.0, stream: false}
+  looker:
+    protocol: openai
+    url: ${env.URL}/v1
+    model: s-1.0
+    stream: false
+    tools:
+      look:
+        steps: [{http: {url: "${gate}/v1/chat/completions", json: {model: s-1.0, messages: [{role: user, content: Hi}]}}}]
+        result: seen
+cases:
+  branches:
+    steps:
+      - {gateway: {upstream: "${env.URL}"}, save: {gate: url}}
+      - parallel: [{chat: {agent: small, message: Wait}}, {chat: {agent: behind, message: Wait}}]
+  tool:
+    steps:
+      - {gateway: {upstream: "${env.URL}"}, save: {gate: url}}
+      - {chat: {agent: looker, message: Look}, expect: {cost: 0.3}}
+"#;
+    let project = priced(&model, cases);
+    let run = project.run();
+    assert_eq!(run.exits(0).record("t::branches")["spent"]["cost"], 0.2);
+    assert_eq!(run.record("t::tool")["spent"]["cost"], 0.3);
+    project.assize(&["run", "--record"]).exits(1).says("a call passed the gateway during a `chat` in `parallel`");
+    assert!(!project.exists("cases/cassettes/t.branches.json") && project.exists("cases/cassettes/t.tool.json"));
+}

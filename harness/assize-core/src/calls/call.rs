@@ -22,6 +22,8 @@ pub enum Caller {
     Gateway,
     /// A `chat` step.
     Chat,
+    /// A `chat` step in a branch of `parallel`, where a call through a gateway meanwhile may be another branch's.
+    ChatInParallel,
     /// A `chat` step that talks to a server which the case has started. Such a call is never replayed.
     ChatWithService,
 }
@@ -110,11 +112,13 @@ impl ModelCall {
     }
 
     /// Whether this is a `chat` step's request to an agent that only speaks a model's protocol, as shows by the agent's
-    /// calls through a gateway meanwhile. `all` is in the order in which the calls began.
+    /// calls through a gateway meanwhile.
     pub fn is_relayed(&self, all: &[Arc<Self>]) -> bool {
-        if self.caller == Caller::Gateway {
-            return false;
-        }
+        matches!(self.caller, Caller::Chat | Caller::ChatWithService) && self.spans_a_gateway_call(all)
+    }
+
+    /// Whether a call through a gateway began during this one. `all` is in the order in which the calls began.
+    pub fn spans_a_gateway_call(&self, all: &[Arc<Self>]) -> bool {
         let latest = self.received().latest.unwrap_or_else(Instant::now);
         let later = &all[all.partition_point(|other| other.began < self.began)..];
         later.iter().take_while(|other| other.began <= latest).any(|other| other.caller == Caller::Gateway)

@@ -56,10 +56,24 @@ impl CallLog {
     pub fn charge_gateway_calls(&self, budget: &Budget) {
         let ended: Vec<_> = lock(&self.meter).uncounted.extract_if(.., |(call, _)| call.received().has_ended).collect();
         for (call, _) in ended {
-            let one = StepCalls::new(&[call]);
-            if let Some(charge) = one.charge(&self.host.project.settings.prices) {
-                self.charge(&charge, one.was_replayed(), budget);
-            }
+            self.charge_call(call, budget);
+        }
+    }
+
+    /// Counts those of a `chat` step's own calls that no call through a gateway stands for.
+    pub fn charge_direct_calls(&self, calls: &[Arc<ModelCall>], budget: &Budget) {
+        let all = lock(&self.calls);
+        let direct: Vec<_> = calls.iter().filter(|call| !call.is_relayed(&all)).cloned().collect();
+        drop(all);
+        for call in direct {
+            self.charge_call(call, budget);
+        }
+    }
+
+    fn charge_call(&self, call: Arc<ModelCall>, budget: &Budget) {
+        let one = StepCalls::new(&[call]);
+        if let Some(charge) = one.charge(&self.host.project.settings.prices) {
+            self.charge(&charge, one.was_replayed(), budget);
         }
     }
 

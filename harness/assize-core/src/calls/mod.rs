@@ -179,7 +179,8 @@ impl CallLog {
     }
 
     fn unplayed(&self) -> Option<usize> {
-        let may_replay = self.has_gateway() || lock(&self.calls).iter().any(|call| call.caller == Caller::Chat);
+        let may_replay =
+            self.has_gateway() || lock(&self.calls).iter().any(|call| call.caller != Caller::ChatWithService);
         if may_replay { self.cassette.get()?.unplayed() } else { None }
     }
 

@@ -250,6 +250,15 @@ impl Cassette {
         let failed = |cause: String| error(format!("can't record {}: {cause}", self.name()));
         let mut stored = Vec::new();
         for call in calls.iter().filter(|call| call.caller != Caller::ChatWithService) {
+            if call.caller == Caller::ChatInParallel && call.spans_a_gateway_call(calls) {
+                let mut fault = failed(
+                    "a call passed the gateway during a `chat` in `parallel`, so that `chat` may have asked a model, \
+                     which a replay stands in for, or an agent, which a replay must ask again"
+                        .into(),
+                );
+                fault.notes.push("take the `chat` out of `parallel`, or start its agent with `serve`".into());
+                return Err(fault);
+            }
             let is_relayed = call.is_relayed(calls);
             let mut response = if is_relayed { None } else { Response::of(call).map_err(failed)? };
             // A request that got no response was tried again, or the case wouldn't have passed.

@@ -21,7 +21,7 @@ pub struct Response {
     pub headers: HeaderMap,
     body: Body,
     /// Set if the request is a call to a model.
-    receiver: Option<Receiver>,
+    pub receiver: Option<Receiver>,
 }
 
 enum Body {
@@ -42,7 +42,13 @@ impl Response {
             let headers = request.headers_to_send().map(|header| (&header.name, &header.value));
             let (path, body) =
                 (&url[Position::BeforePath..Position::AfterQuery], request.body.clone().unwrap_or_default());
-            let caller = if is_started_by(context.frame, url) { Caller::ChatWithService } else { Caller::Chat };
+            let caller = if is_started_by(context.frame, url) {
+                Caller::ChatWithService
+            } else if context.is_parallel {
+                Caller::ChatInParallel
+            } else {
+                Caller::Chat
+            };
             log.begin(ModelRequest::new(&request.method, path, headers, body), caller, context.output_limit())
         });
         let played = receiver.as_ref().map(|receiver| log.replay(&receiver.0, ignored)).transpose()?.flatten();

@@ -1,10 +1,12 @@
 //! What an agent did in answer to one message.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::{Value as Json, json};
 
+use crate::calls::ModelCall;
 use crate::cost::Charge;
 use crate::expr::{self, Fields, Value};
 use crate::record::{ChatRecord, NoAnswer, ToolRecord, Usage, millis};
@@ -75,6 +77,8 @@ pub struct Turn {
     usage: Option<Usage>,
     /// What each response told.
     usages: Vec<Option<Usage>>,
+    /// The requests that the step itself has sent in a model's protocol.
+    pub own_calls: Vec<Arc<ModelCall>>,
     /// `None` if nothing answered.
     pub charge: Option<Charge>,
     pub finish_reason: Option<String>,
@@ -107,6 +111,7 @@ impl Turn {
             arrivals: Vec::new(),
             usage: None,
             usages: Vec::new(),
+            own_calls: Vec::new(),
             charge: None,
             finish_reason: None,
             state: None,
@@ -196,6 +201,7 @@ impl Turn {
         self.charge = charges.iter().cloned().reduce(Charge::plus);
         if calls.passed_a_gateway() {
             log.charge_gateway_calls(budget);
+            log.charge_direct_calls(&self.own_calls, budget);
             if !context.is_parallel {
                 self.charge = calls.charge(prices);
             }

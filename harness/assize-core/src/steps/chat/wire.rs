@@ -85,6 +85,7 @@ impl AgentClient<'_> {
         turn.speaks_as_a_model = Api::at(request.url.path()).is_some();
         let response = Response::to(request, &self.ignored, self.context, report).await?;
         turn.status = Some(response.status.as_u16());
+        turn.own_calls.extend(response.receiver.as_ref().map(|receiver| receiver.0.clone()));
         if response.status.is_success() {
             return Ok(Some(response));
         }
