@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use crate::support::{Project, files_under, is_alive, signal, wait_until};
+use crate::support::{Project, Server, files_under, is_alive, reply, signal, wait_until};
 
 const LOG: &str = "actions: {log: {params: [word], steps: [{run: [sh, -c, 'echo $0 >> log', '${word}']}]}}\n";
 
@@ -309,4 +309,23 @@ fn a_damaged_journal_is_reported_and_can_be_forgotten() {
     project.assize(&["clean"]).exits(1).says("torn.jsonl").says("newer.jsonl");
     project.assize(&["clean", "--forget"]).exits(0).says("forgotten: line 2 of");
     assert!(files_under(&project.path("results/journal")).is_empty());
+}
+
+#[test]
+fn an_undo_gets_the_headers_of_a_response_that_broke_but_not_its_body() {
+    let server = Server::start(|request| match &*request.method {
+        "POST" => b"HTTP/1.1 201 Created\r\nLocation: /notes/12\r\nContent-Length: 2\r\n\r\n1".to_vec(),
+        _ => reply(204, &[], ""),
+    });
+    let cases = r#"
+defaults: {base_url: "${env.URL}"}
+cases:
+  failed_header: {steps: [{http: POST /notes, undo: {http: "DELETE ${headers.location}"}}]}
+  failed_saved: {steps: [{http: POST /notes, save: {place: headers.location}, undo: {http: "DELETE ${place}"}}]}
+  failed_body: {steps: [{http: POST /notes, undo: {http: "DELETE /notes/${body}"}}]}
+  failed_json: {steps: [{http: POST /notes, save: {id: json}, undo: {http: "DELETE /notes/${id}"}}]}
+"#;
+    Project::new(cases).env("URL", &server.url).run().ends_as_named();
+    let deleted = server.requests().into_iter().filter(|request| request.method == "DELETE");
+    assert_eq!(deleted.map(|request| request.path).collect::<Vec<_>>(), ["/notes/12", "/notes/12"]);
 }

@@ -71,7 +71,11 @@ pub async fn send(http: &Http, context: &Context<'_>, report: &mut Report) -> Ou
     {
         report.outputs.push(("location", context.clip(location)));
     }
-    read??;
+    if let Err(fault) = read.and_then(|read| read) {
+        reply.is_partial = true;
+        report.partial = Some(Arc::new(reply));
+        return Err(fault);
+    }
     Ok(Some(Arc::new(reply)))
 }
 

@@ -30,6 +30,8 @@ pub struct Reply {
     /// `limits.output_mib`, in bytes.
     limit: usize,
     pub ms: f64,
+    /// Whether the step failed while it read the body. None of that can be used then: half an id would name another thing.
+    pub is_partial: bool,
 }
 
 impl Reply {
@@ -53,6 +55,7 @@ impl Reply {
             events: OnceLock::new(),
             limit: context.output_limit(),
             ms: 0.0,
+            is_partial: false,
         }
     }
 
@@ -110,6 +113,9 @@ fn describe(redirect: &Redirect) -> Value {
 impl Fields for Reply {
     fn field(&self, name: &str) -> Option<Result<Value, String>> {
         Some(match name {
+            "body" | "raw_body" | "json" | "events" if self.is_partial => {
+                Err(format!("there is no `{name}`, because the step failed while it read the body"))
+            }
             "status" => Ok(self.status.into()),
             "version" => Ok(match self.version {
                 Version::HTTP_2 => 2.into(),
