@@ -1,5 +1,7 @@
 //! Prices, `cost` and `budget`.
 
+use std::io::{Read, Write};
+
 use serde_json::json;
 
 use crate::matrix::{AGENTS, echoing_model};
@@ -141,4 +143,115 @@ fn a_mistake_in_the_settings_says_what_to_write() {
     ] {
         Project::new("cases: {a: {steps: [{run: 'true'}]}}").file("assize.toml", settings).run().exits(2).says(message);
     }
+}
+
+#[test]
+fn the_usage_of_only_some_responses_passes_no_limit() {
+    // It answers `Hi` with a tool call and no usage, and as the user it says `Hi`, then `More`, and is done.
+    let model = Server::start(|request| {
+        let body: serde_json::Value = serde_json::from_str(&request.body).unwrap();
+        let messages = body["messages"].as_array().unwrap();
+        let mut answer = json!({"choices": [{"message": {"content": "Fine"}, "finish_reason": "stop"}],
+            "usage": {"prompt_tokens": 1000, "completion_tokens": 500}});
+        if body["model"] == "l-1.0" {
+            answer["choices"][0]["message"]["content"] = ["Hi", "More", "[DONE]"][messages.len() / 2].into();
+        } else if messages.last().unwrap()["content"] == "Hi" {
+            let call = json!({"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}});
+            answer = json!({"choices": [{"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]});
+        }
+        reply(200, &["Content-Type: application/json"], answer.to_string())
+    });
+    let cases = r#"
+  looker: {protocol: openai, url: "${env.URL}/v1", model: s-1.0, stream: false, tools: {look: {result: seen}}}
+cases:
+  passed_rounds: {steps: [{chat: {agent: looker, message: Hi}, expect: {usage is none: true}}]}
+  failed_cost: {steps: [{chat: {agent: looker, message: Hi}, expect: {cost: {lt: 9}}}]}
+  passed_turns:
+    steps: [{simulate: {agent: looker, user: {agent: large, goal: Talk}}, expect: {turns: 2, usage is none: true}}]
+"#;
+    let run = priced(&model, cases).run();
+    run.ends_as_named().says("didn't tell how many tokens it used");
+    assert_eq!(run.record("t::passed_rounds")["spent"], json!({"usage": {"input_tokens": 1000, "output_tokens": 500}}));
+}
+
+#[test]
+fn a_call_that_outlives_its_case_is_counted_with_the_shared_gateway() {
+    let cases = r#"
+fixtures:
+  gate: {scope: run, steps: [{gateway: {upstream: "${env.URL}"}, save: {url: url}}]}
+defaults: {needs: [gate]}
+cases:
+  passed_1: {steps: [{run: [sh, -c, 'echo $0 > url; until [ -e asked ]; do sleep 0.02; done', "${gate.url}"]}]}
+  passed_2: {steps: [{run: [sh, -c, 'touch next; until [ -e answered ]; do sleep 0.02; done']}]}
+"#;
+    let model = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let project = Project::new(cases).env("URL", format!("http://{}", model.local_addr().unwrap()));
+    let run = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            wait_until("the gateway", || project.exists("url") && project.read("url").ends_with('\n'));
+            let address = project.read("url").trim().replace("http://", "");
+            let mut agent = std::net::TcpStream::connect(address).unwrap();
+            let request =
+                "POST /v1/chat/completions HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{}";
+            agent.write_all(request.as_bytes()).unwrap();
+            let (mut asked, _) = model.accept().unwrap();
+            read_request(&asked).unwrap();
+            project.write("asked", "");
+            wait_until("the next case", || project.exists("next"));
+            let answer = json!({"choices": [{"message": {"content": "Late"}, "finish_reason": "stop"}],
+                "usage": {"prompt_tokens": 7, "completion_tokens": 3}});
+            asked.write_all(&reply(200, &[], answer.to_string())).unwrap();
+            agent.read_to_end(&mut Vec::new()).unwrap();
+            project.write("answered", "");
+        });
+        project.assize(&["run", "-j1"])
+    });
+    assert_eq!(run.ends_as_named().record("t::passed_2")["spent"]["usage"]["input_tokens"], 7);
+}
+
+#[test]
+fn a_turn_with_a_model_is_counted_though_other_steps_use_a_gateway_meanwhile() {
+    // The answer to `Wait` comes only once the gateway's call has.
+    let meeting = std::sync::Barrier::new(2);
+    let model = Server::start(move |request| {
+        let body: serde_json::Value = serde_json::from_str(&request.body).unwrap();
+        let mut choice = json!({"message": {"content": "Fine"}, "finish_reason": "stop"});
+        match body["messages"].as_array().unwrap().last().unwrap()["content"].as_str() {
+            Some("Wait") => _ = meeting.wait(),
+            Some("Look") => {
+                let call = json!({"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}});
+                choice = json!({"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"});
+            }
+            _ => {}
+        }
+        let answer = json!({"choices": [choice], "usage": {"prompt_tokens": 1000, "completion_tokens": 500}});
+        reply(200, &["Content-Type: application/json"], answer.to_string())
+    });
+    let cases = r#"
+  behind: {protocol: openai, url: "${gate}/v1", model: s-1.0, stream: false}
+  looker:
+    protocol: openai
+    url: ${env.URL}/v1
+    model: s-1.0
+    stream: false
+    tools:
+      look:
+        steps: [{http: {url: "${gate}/v1/chat/completions", json: {model: s-1.0, messages: [{role: user, content: Hi}]}}}]
+        result: seen
+cases:
+  branches:
+    steps:
+      - {gateway: {upstream: "${env.URL}"}, save: {gate: url}}
+      - parallel: [{chat: {agent: small, message: Wait}}, {chat: {agent: behind, message: Wait}}]
+  tool:
+    steps:
+      - {gateway: {upstream: "${env.URL}"}, save: {gate: url}}
+      - {chat: {agent: looker, message: Look}, expect: {cost: 0.3}}
+"#;
+    let project = priced(&model, cases);
+    let run = project.run();
+    assert_eq!(run.exits(0).record("t::branches")["spent"]["cost"], 0.2);
+    assert_eq!(run.record("t::tool")["spent"]["cost"], 0.3);
+    project.assize(&["run", "--record"]).exits(1).says("a call passed the gateway during a `chat` in `parallel`");
+    assert!(!project.exists("cases/cassettes/t.branches.json") && project.exists("cases/cassettes/t.tool.json"));
 }
