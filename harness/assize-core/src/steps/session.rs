@@ -28,12 +28,16 @@ impl Session {
     /// The session's one `T`, which is made on first use.
     pub fn state<T: State + Default>(&self) -> Arc<T> {
         let mut states = lock(&self.states);
-        let found = states.iter().find_map(|state| (state.clone() as Arc<dyn Any + Send + Sync>).downcast().ok());
-        found.unwrap_or_else(|| {
+        find(&states).unwrap_or_else(|| {
             let state = Arc::<T>::default();
             states.push(state.clone());
             state
         })
+    }
+
+    /// The session's one `T`, if a step has made it.
+    pub fn existing_state<T: State>(&self) -> Option<Arc<T>> {
+        find(&lock(&self.states))
     }
 
     /// Ends its states, newest first, and kills whatever processes are left.
@@ -44,4 +48,8 @@ impl Session {
         }
         self.family.end().await;
     }
+}
+
+fn find<T: State>(states: &[Arc<dyn State>]) -> Option<Arc<T>> {
+    states.iter().find_map(|state| (state.clone() as Arc<dyn Any + Send + Sync>).downcast().ok())
 }

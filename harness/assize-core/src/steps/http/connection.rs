@@ -78,9 +78,8 @@ impl Connection {
 fn for_hyper(request: &Request, mut headers: HeaderMap) -> Result<hyper::Request<Full<Bytes>>, Failure> {
     let authority = &request.url[Position::BeforeHost..Position::AfterPort];
     let host = HeaderValue::from_str(authority).map_err(|error| Failure::unsent(&error))?;
-    let usual =
-        [(ACCEPT, HeaderValue::from_static("*/*")), (USER_AGENT, HeaderValue::from_static(AGENT)), (HOST, host)];
-    for (name, value) in usual {
+    let (anything, agent) = const { (HeaderValue::from_static("*/*"), HeaderValue::from_static(AGENT)) };
+    for (name, value) in [(ACCEPT, anything), (USER_AGENT, agent), (HOST, host)] {
         headers.entry(name).or_insert(value);
     }
     let target = &request.url[Position::BeforePath..Position::AfterQuery];

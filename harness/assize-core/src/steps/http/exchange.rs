@@ -108,7 +108,7 @@ fn cookies(request: &Request, context: &Context<'_>) -> Option<HeaderValue> {
     if request.without_cookies || request.headers_to_send().any(|header| header.name == COOKIE) {
         return None;
     }
-    lock(&context.session.state::<Mutex<Jar>>()).header_for(&request.url)?.try_into().ok()
+    lock(&*context.session.existing_state::<Mutex<Jar>>()?).header_for(&request.url)?.try_into().ok()
 }
 
 fn headers(request: &Request, context: &Context<'_>) -> HeaderMap {

@@ -83,8 +83,7 @@ impl Reply {
 
     fn parse_events(&self, format: Format) -> Result<Value, String> {
         let is_a_stream = match format {
-            Format::Sse => (self.headers().get(CONTENT_TYPE))
-                .is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream")),
+            Format::Sse => crate::steps::sse::is_declared(self.headers()),
             Format::Ndjson => self.promises_events(),
         };
         if self.arrivals.is_empty() && !is_a_stream {

@@ -137,7 +137,7 @@ fn cookie_pairs(cookies: &Pairs, scope: &Scope) -> Result<Vec<(String, String)>,
 
 fn method(template: &Template, scope: &Scope) -> Result<Method, Fault> {
     let written = template.text(scope)?;
-    let name = written.to_uppercase();
+    let name = written.to_ascii_uppercase();
     let method = Method::from_bytes(name.as_bytes());
     let method = method.map_err(|_| template.invalid(format!("`{written}` isn't an HTTP method")))?;
     // In upper case, a secret wouldn't be recognised in the record.
