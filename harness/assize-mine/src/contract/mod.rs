@@ -242,6 +242,21 @@ impl Contract {
         endpoint.input.properties.get(place).map(|it| self.definitions.main_shape(it).properties).unwrap_or_default()
     }
 
+    /// The definitions that a field's own schema refers to, such as `#/components/schemas/Region`.
+    pub fn named_types(&self, endpoint: &Endpoint, pointer: &str) -> Vec<String> {
+        let mut schemas = vec![endpoint.input.clone()];
+        for key in input::segments(pointer) {
+            let shapes = schemas.iter().flat_map(|schema| self.definitions.shapes(schema).to_vec());
+            let inner = |mut shape: Schema| match key.as_str() {
+                "0" => shape.items.map(|items| *items),
+                _ => shape.properties.remove(&key),
+            };
+            schemas = shapes.filter_map(inner).collect();
+        }
+        let alternatives = schemas.iter().flat_map(|it| [it].into_iter().chain(&it.any_of).chain(&it.all_of));
+        alternatives.filter_map(|schema| schema.reference.clone()).collect()
+    }
+
     /// The pointer of the flag that makes a write answer only once it is done, and the value that does.
     pub fn waiting_mode(&self, endpoint: &Endpoint) -> Option<(String, bool)> {
         let flags = self.fields(endpoint, "query").into_iter().filter(|_| !endpoint.only_reads());

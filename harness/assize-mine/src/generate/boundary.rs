@@ -24,6 +24,9 @@ struct Target<'a> {
     constraints: Vec<&'a Constraint>,
     /// The surveyed request, with a valid value in this field.
     control: Value,
+    only_reads: bool,
+    /// Whether `control` changes only what mining created.
+    has_safe_control: bool,
 }
 
 pub(super) fn ideas(plan: Plan) -> Vec<Idea> {
@@ -78,7 +81,8 @@ impl<'a> Target<'a> {
             }
             input::set(&mut control, &site.pointer, sample::least(definitions, &schema, &input::leaf(&site.pointer)));
         }
-        Self { plan, endpoint, site, constraints, control }
+        let has_safe_control = plan.foreign_fields(endpoint, &control, base).is_empty();
+        Self { plan, endpoint, site, constraints, control, only_reads: endpoint.only_reads(), has_safe_control }
     }
 
     fn ideas(self: Rc<Self>) -> Vec<Idea<'a>> {
@@ -89,7 +93,7 @@ impl<'a> Target<'a> {
             rules: self.constraints.iter().map(|constraint| &constraint.rule).collect(),
             name: input::leaf(pointer),
             usual: self.control.pointer(pointer).unwrap_or(&Value::Null),
-            is_transient: self.endpoint.only_reads(),
+            is_transient: self.only_reads,
         };
         let mut values: Vec<_> = field.values().into_iter().map(|(strategy, value)| (strategy, Some(value))).collect();
         let sentinels = self.plan.contract.sentinels.iter().filter(|sentinel| sentinel.is_for(pointer));
@@ -130,7 +134,7 @@ impl<'a> Target<'a> {
         let usual = self.control.pointer(&self.site.pointer).unwrap_or(&Value::Null);
         let is_sql = self.endpoint.encoding == Encoding::Sql;
         match place {
-            "path" => can_be_addressed(value) && (self.endpoint.only_reads() || self.is_safe_to_write_to(value)),
+            "path" => can_be_addressed(value) && (self.only_reads || self.is_safe_to_write_to(value)),
             _ if is_text && (value.is_null() || value.is_object() != usual.is_object()) => false,
             // Any JSON is valid as plain text.
             "body" if self.endpoint.encoding == Encoding::Text => value.is_string(),
@@ -156,15 +160,15 @@ impl<'a> Target<'a> {
     /// Whether the request, and its control, change only what mining created.
     fn is_safe(&self, value: Option<&Value>) -> bool {
         let (plan, pointer) = (self.plan, &self.site.pointer);
-        let Some(base) = plan.base(&self.endpoint.key()).filter(|_| !self.endpoint.only_reads()) else { return true };
+        let Some(base) = plan.base(&self.endpoint.key()).filter(|_| !self.only_reads) else { return true };
         let input = self.with(value);
         // Nothing of the user's has a name that the spec forbids.
         let is_impossible = |field: &String| field == pointer && self.broken_by(value).is_some();
         let looked_up = plan.created_by(&self.endpoint.key()).filter(|it| plan.survey.listings.contains_key(it));
         let can_be_found = looked_up.is_none_or(|it| plan.listed(it, &input).is_some() || is_impossible(pointer));
         can_be_found
+            && self.has_safe_control
             && plan.foreign_fields(self.endpoint, &input, base).iter().all(is_impossible)
-            && plan.foreign_fields(self.endpoint, &self.control, base).is_empty()
             && !plan.is_unbounded(self.endpoint, &input, base)
     }
 

@@ -91,14 +91,26 @@ pub fn gist(answer: &str) -> String {
 
 /// Whether a [`gist`] tells one cause from another, which "Internal Server Error" doesn't.
 pub fn is_specific(gist: &str) -> bool {
-    let mut words = input::words(gist);
+    shows_internals(gist) || telling_words(gist) >= 2
+}
+
+/// The end of a [`gist`] such as "can't restore: unexpected end of tar archive", if that tells a cause by itself.
+pub fn root_cause(gist: &str) -> Option<&str> {
+    gist.rsplit_once(": ").map(|(_, last)| last).filter(|last| telling_words(last) >= 3)
+}
+
+/// How many different words of a text aren't those of any error message. An apology has none.
+fn telling_words(text: &str) -> usize {
+    let mut words = input::words(text);
     let is_in = |list: &str, word: &String| list.split_whitespace().any(|listed| listed == word);
-    let is_apology = words.iter().any(|word| is_in(APOLOGY, word));
+    if words.iter().any(|word| is_in(APOLOGY, word)) {
+        return 0;
+    }
     // An error's name, such as `InternalServerError`, is one word in a gist.
     words.retain(|word| !is_in(BOILERPLATE, word) && !word.ends_with("error") && !word.ends_with("exception"));
     words.sort();
     words.dedup();
-    shows_internals(gist) || !is_apology && words.len() >= 2
+    words.len()
 }
 
 /// Whether an answer is an error, whatever its status: it has an error's code or flag, and a message.

@@ -26,8 +26,12 @@ pub fn merge<'a>(contract: &Contract, outcomes: impl Iterator<Item = &'a Outcome
     }
     let mut causes: Vec<(BTreeSet<String>, Vec<&Outcome>)> = Vec::new();
     let plain: Vec<_> = alike.values().flatten().filter_map(|it| PlainFailure::of(it)).collect();
+    let short_of_ids: Vec<_> = alike.values().flatten().filter_map(|it| reuses_id(contract, it)).collect();
     for mut members in alike.into_values() {
         let mut links = links(contract, &members);
+        // Where two things can get one id, making two at once is likely to fail for that reason.
+        let colliding = short_of_ids.iter().filter(|it| members.iter().any(|member| fails_at_once(member, it)));
+        links.extend(colliding.map(|resource| one_id_for_two(resource)));
         links
             .extend(plain.iter().filter(|it| members.iter().any(|member| it.explains(member))).map(PlainFailure::link));
         for (theirs, others) in causes.extract_if(.., |(theirs, _)| !theirs.is_disjoint(&links)).collect::<Vec<_>>() {
@@ -138,7 +142,7 @@ pub fn links(contract: &Contract, members: &[&Outcome]) -> BTreeSet<String> {
     let mut links = BTreeSet::new();
     let mut broken = BTreeSet::new();
     let is_lost = members.iter().any(|outcome| outcome.failing_step().is_some_and(|seen| seen.status == Some(404)));
-    links.extend(members.iter().filter_map(|it| reuses_id(contract, it)).map(|noun| format!("one id for two {noun}")));
+    links.extend(members.iter().filter_map(|it| reuses_id(contract, it)).map(one_id_for_two));
     links.extend(members.iter().filter_map(|it| lost_field(contract, it)));
     let real =
         members.iter().filter_map(|outcome| outcome.suspect()).filter(|(_, finding)| finding.repeated != Some(false));
@@ -153,6 +157,7 @@ pub fn links(contract: &Contract, members: &[&Outcome]) -> BTreeSet<String> {
             Symptom::Failed | Symptom::Dropped | Symptom::Hung => {
                 if finding.symptom == Symptom::Failed && messages::is_specific(gist) {
                     links.insert(gist.clone());
+                    links.extend(messages::root_cause(gist).map(str::to_owned));
                 }
                 if !leaf.is_empty() {
                     links.insert(format!("fails {endpoint} {} {gist}", finding.field.trim_end_matches("/0")));
@@ -203,7 +208,7 @@ pub fn links(contract: &Contract, members: &[&Outcome]) -> BTreeSet<String> {
 }
 
 /// For a wrong state: the kind of thing of which the server gave two the same id, so that one replaced the other.
-fn reuses_id<'a>(contract: &'a Contract, outcome: &Outcome) -> Option<&'a str> {
+fn reuses_id<'a>(contract: &'a Contract, outcome: &Outcome) -> Option<&'a Resource> {
     let (probe, _) = outcome.suspect().filter(|(_, finding)| finding.kind == DefectType::StateViolation)?;
     let mut given = BTreeSet::new();
     outcome.steps.iter().find_map(|seen| {
@@ -212,7 +217,19 @@ fn reuses_id<'a>(contract: &'a Contract, outcome: &Outcome) -> Option<&'a str> {
         let ids: Vec<Value> = seen.given_ids(step).map(|(_, id)| id).filter(|id| !id.is_null()).collect();
         let place = step.call.input["path"].to_string();
         let is_reused = !ids.is_empty() && !given.insert((&resource.creator, place, Value::from(ids).to_string()));
-        is_reused.then_some(resource.noun.as_str())
+        is_reused.then_some(resource)
+    })
+}
+
+fn one_id_for_two(resource: &Resource) -> String {
+    format!("one id for two {}", resource.noun)
+}
+
+/// Whether the server failed while it made several things of this resource at once.
+fn fails_at_once(outcome: &Outcome, resource: &Resource) -> bool {
+    outcome.suspect().is_some_and(|(probe, finding)| {
+        let step = &probe.steps[finding.step];
+        finding.symptom == Symptom::Failed && step.together && step.call.endpoint == resource.creator
     })
 }
 
@@ -223,14 +240,15 @@ fn lost_field(contract: &Contract, outcome: &Outcome) -> Option<String> {
     Some(format!("loses {} {} {} {}", write.method, write.last_word(), probe.about, mismatch.subject))
 }
 
-/// What a field shares with others of its name: its place in the spec, its resource, or being a parameter.
+/// What a field shares with others of its name: its place in the spec, its named type, its resource, or being a parameter.
 fn readers(contract: &Contract, finding: &Finding) -> Vec<String> {
     let is_own = |it: &&Constraint| it.endpoint == finding.endpoint && it.field == finding.field;
     let stated = contract.constraints.iter().find(is_own).map(|constraint| constraint.source.location.clone());
     let writes = |it: &&Resource| it.creator == finding.endpoint || it.updaters.contains(&finding.endpoint);
     let resource = contract.resources.iter().find(writes).map(|resource| resource.creator.clone());
     let parameter = Some(input::place(&finding.field)).filter(|place| *place != "body").map(str::to_owned);
-    stated.into_iter().chain(resource).chain(parameter).collect()
+    let types = contract.endpoint(&finding.endpoint).map(|endpoint| contract.named_types(endpoint, &finding.field));
+    stated.into_iter().chain(resource).chain(parameter).chain(types.into_iter().flatten()).collect()
 }
 
 fn last_write<'a>(contract: &Contract, probe: &'a Probe, finding: &Finding) -> Option<&'a str> {

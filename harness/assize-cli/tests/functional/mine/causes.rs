@@ -35,6 +35,41 @@ fn failures_with_a_stock_message_stay_apart_and_those_that_name_one_cause_merge(
 }
 
 #[test]
+fn failures_merge_if_their_messages_end_in_one_telling_cause() {
+    let paths = format!("/x: {{post: {}}}", taking(THREE_FLAGS));
+    for (ending, reports) in [("truncated tar archive", 1), ("record not found", 2)] {
+        let server = checking(move |body| match body.as_object().unwrap().iter().find(|(_, value)| **value != 0) {
+            Some((name, value)) if *value != 1 => (400, json!({"error": format!("field {name} must be 0 or 1")})),
+            _ if body["a"] == 1 => (500, json!({"error": format!("can't restore the backup: {ending}")})),
+            _ if body["c"] == 1 => (500, json!({"error": format!("can't unpack the upload: {ending}")})),
+            _ => (200, json!({})),
+        });
+        let mine = Mine::new();
+        mine.mine_paths(&server, &paths).exits(1);
+        assert_eq!(mine.found(), vec!["3 POST /x"; reports], "{ending}");
+    }
+}
+
+#[test]
+fn one_value_that_fails_in_fields_of_one_name_is_one_report_only_if_they_share_a_named_type() {
+    let server = checking(|body| match body.get("zone") {
+        Some(zone) if *zone == 1 => (500, json!({"error": "Internal Server Error"})),
+        Some(zone) if *zone != 0 => (400, json!({"error": "zone must be 0 or 1"})),
+        _ => (200, json!({})),
+    });
+    for (zone, reports) in
+        [("{anyOf: [{$ref: '#/components/schemas/Zone'}, {type: 'null'}]}", 1), ("{enum: [0, 1]}", 2)]
+    {
+        let (mine, post) = (Mine::new(), taking(&format!("zone: {zone}")));
+        let paths = format!("/x: {{post: {post}}}, /y: {{post: {post}}}");
+        let components = "{schemas: {Zone: {enum: [0, 1]}}}";
+        mine.write("shop.yaml", format!("{{openapi: 3.1.0, components: {components}, paths: {{{paths}}}}}"));
+        mine.mine_shop(&server, "--max-rounds 1").exits(1);
+        assert_eq!(mine.defects().len(), reports, "{:?}", mine.found());
+    }
+}
+
+#[test]
 fn a_field_that_is_lost_under_two_parents_is_one_report() {
     let (mut hooks, mut id) = (std::collections::BTreeSet::new(), 100);
     let server = stand_in(move |request| {
