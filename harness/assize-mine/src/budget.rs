@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 const INTEL_SHARE: f64 = 0.2;
 /// The survey must have ended by this share of the time before the last probe.
 const SURVEY_SHARE: f64 = 0.7;
+/// The share of that time after which only the probes that could exhaust the user's server are left.
+const SMALL_PROBES_SHARE: f64 = 0.93;
 const LARGEST_RESERVE: Duration = Duration::from_secs(120);
 
 #[derive(Debug, thiserror::Error)]
@@ -17,6 +19,8 @@ pub struct OutOfTime;
 pub enum Stage {
     Intel,
     Survey,
+    /// Past this, the probes that were held back for their size get their turn.
+    SmallProbes,
     /// Past this, no probe begins.
     Probes,
     /// Past this, no replay begins.
@@ -45,6 +49,7 @@ impl Budget {
         let after = match stage {
             Stage::Intel => limit.mul_f64(INTEL_SHARE),
             Stage::Survey => (limit - reserve).mul_f64(SURVEY_SHARE),
+            Stage::SmallProbes => (limit - reserve).mul_f64(SMALL_PROBES_SHARE),
             Stage::Probes => limit - reserve,
             Stage::Replays => limit - reserve.mul_f64(0.65),
             Stage::Requests => limit - reserve.mul_f64(0.5),

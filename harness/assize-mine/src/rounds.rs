@@ -167,20 +167,23 @@ impl Rounds<'_> {
     }
 
     fn review(&self) -> Result<()> {
-        let chosen: Chosen = documents::read(&self.path("rounds/#/probes.json"))?;
-        let review = review::review(self.plan, &chosen.probes, |_| Ok(()));
+        let Chosen { mut probes, held_back, .. } = documents::read(&self.path("rounds/#/probes.json"))?;
+        probes.extend(held_back);
+        let review = review::review(self.plan, &probes, |_| Ok(()));
         documents::write(&self.path("debate_logs/stage1-round-#.json"), &review)
     }
 
     async fn execute(&mut self) -> Result<()> {
-        let Chosen { mut probes, .. } = documents::read(&self.path("rounds/#/probes.json"))?;
+        let Chosen { mut probes, mut held_back, .. } = documents::read(&self.path("rounds/#/probes.json"))?;
         let Review { kept, dropped } = documents::read(&self.path("debate_logs/stage1-round-#.json"))?;
         let mut kept = BTreeSet::from_iter(kept);
         probes.retain(|probe| kept.remove(&probe.id));
+        held_back.retain(|probe| kept.remove(&probe.id) && !self.evidence.outcomes.contains_key(&probe.id));
         let (round, size) = (self.run.state.round, count(probes.len(), "probe"));
         self.host.say(&format!("Round {round}: {size} ({} dropped in review)", dropped.len()));
         let announcer = Announcer::new(self.judges, &self.evidence);
-        Executor::new(&mut self.runner, self.plan, &mut self.evidence, round, announcer).run_all(&probes).await
+        let executor = Executor::new(&mut self.runner, self.plan, &mut self.evidence, round, announcer);
+        executor.run_all(probes, held_back, round == self.run.state.options.max_rounds).await
     }
 
     async fn classify(&mut self) -> Result<()> {
@@ -209,7 +212,8 @@ impl Rounds<'_> {
 
         let chosen: Chosen = documents::read(&self.path("rounds/#/probes.json"))?;
         let mut handoff = self.handoff()?;
-        handoff.tried.extend(chosen.probes.into_iter().map(|probe| probe.id).chain(chosen.unwritten));
+        let also_run = chosen.held_back.into_iter().filter(|probe| self.evidence.outcomes.contains_key(&probe.id));
+        handoff.tried.extend(chosen.probes.into_iter().chain(also_run).map(|probe| probe.id).chain(chosen.unwritten));
         handoff.reflection = format!("After round {}:\n", self.run.state.round);
         for ruling in &rulings.rulings {
             let Some(outcome) = self.evidence.outcomes.get(&ruling.candidate.evidence) else { continue };

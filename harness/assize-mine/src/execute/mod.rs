@@ -26,7 +26,7 @@ use self::replies::Replies;
 pub use self::runner::{LOOK_BACK, Runner, ServerDown};
 pub use self::server::Server;
 pub use self::verdict::{DefectType, Finding, Reason, Symptom, Verdict};
-use crate::budget::Stage;
+use crate::budget::{OutOfTime, Stage};
 use crate::host::Unloadable;
 use crate::probe::{Draft, Expect, Part, Plan, Probe, Step};
 use crate::triage::Announcer;
@@ -110,13 +110,27 @@ impl<'a, 'r> Executor<'a, 'r> {
         }
     }
 
-    /// Runs the probes that have no outcome yet.
-    pub async fn run_all(mut self, probes: &[Probe]) -> Result<()> {
+    /// Runs the probes that have no outcome yet. `held_back` runs only as the end of the whole run: after the last
+    /// round's probes, or in place of those that the budget has no more time for.
+    pub async fn run_all(
+        mut self,
+        mut probes: Vec<Probe>,
+        mut held_back: Vec<Probe>,
+        is_last_round: bool,
+    ) -> Result<()> {
         let progress = self.progress.clone();
-        progress.set_length(probes.len() as u64);
         self.runner.failed_cleanups.clear();
         let mut run = async || {
-            for (index, probe) in probes.iter().enumerate() {
+            let mut is_out_of_time = false;
+            for index in 0.. {
+                let is_late = !held_back.is_empty() && self.runner.host.budget.is_past(Stage::SmallProbes);
+                if is_late || is_last_round && index == probes.len() {
+                    is_out_of_time |= is_late;
+                    probes.truncate(index);
+                    probes.append(&mut held_back);
+                }
+                let Some(probe) = probes.get(index) else { break };
+                progress.set_length(probes.len() as u64);
                 progress.set_position(index as u64);
                 if !self.evidence.outcomes.contains_key(&probe.id) {
                     progress.set_message(probe.endpoint.clone());
@@ -129,7 +143,8 @@ impl<'a, 'r> Executor<'a, 'r> {
             if self.runner.recover().await? {
                 self.find_crashing_probe(&probes[probes.len().saturating_sub(LOOK_BACK)..]).await?;
             }
-            self.runner.delete_pending(|_| false).await
+            self.runner.delete_pending(|_| false).await?;
+            if is_out_of_time { Err(OutOfTime.into()) } else { Ok(()) }
         };
         let result: Result<()> = run().await;
         progress.finish_and_clear();

@@ -16,6 +16,8 @@ const ROUNDS: usize = 3;
 /// A round runs in waves of this many probes, the most promising first, so that one which is cut short was broad.
 const WAVE: usize = 300;
 const PAIRS: usize = 12;
+/// How many probes of large sizes end a run that has no room for all its probes.
+const HELD_BACK: usize = 200;
 
 /// How each strategy has done, over all runs in a project.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -46,6 +48,9 @@ pub struct Steering<'a> {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Chosen {
     pub probes: Vec<Probe>,
+    /// The most promising of the backlog's probes that could exhaust the user's server. They run if this round is the last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held_back: Vec<Probe>,
     /// The ids of the ideas that gave no probe, so that later rounds skip them.
     pub unwritten: Vec<String>,
     /// Planned probes that are left for later rounds.
@@ -75,6 +80,8 @@ pub fn choose(plan: Plan, steering: &Steering) -> Chosen {
     ideas.retain(|idea| !steering.tried.contains(&idea.id));
     ideas.sort_by_key(|idea| steering.cannot_restart && idea.is_large);
     let backlog = ideas.len().saturating_sub(size);
+    let large = ideas.iter().skip(size).filter(|idea| steering.cannot_restart && idea.is_large);
+    let held_back = large.filter_map(Idea::write).take(HELD_BACK).collect();
     ideas.truncate(size);
     ideas.extend(drawn(plan, random.u64(..)));
     ideas.extend(steering.follow_ups(plan, &mut random));
@@ -95,7 +102,7 @@ pub fn choose(plan: Plan, steering: &Steering) -> Chosen {
     }
     keyed.sort_by(|(one, _), (other, _)| one.cmp(other));
     let ideas: Vec<Idea> = keyed.into_iter().map(|(_, idea)| idea).collect();
-    let mut chosen = Chosen { backlog, ..Chosen::default() };
+    let mut chosen = Chosen { held_back, backlog, ..Chosen::default() };
     for idea in ideas.iter().filter(|idea| !steering.tried.contains(&idea.id)) {
         match idea.write() {
             Some(probe) => chosen.probes.push(probe),

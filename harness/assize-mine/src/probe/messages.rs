@@ -94,9 +94,11 @@ pub fn is_specific(gist: &str) -> bool {
     shows_internals(gist) || telling_words(gist) >= 2
 }
 
-/// The end of a [`gist`] such as "can't restore: unexpected end of tar archive", if that tells a cause by itself.
+/// The last clauses of a [`gist`], as many as it takes to tell a cause. A short ending such as "no such file or
+/// directory" tells none, since much of a server's code can fail with it.
 pub fn root_cause(gist: &str) -> Option<&str> {
-    gist.rsplit_once(": ").map(|(_, last)| last).filter(|last| telling_words(last) >= 3)
+    const ENOUGH_WORDS: usize = 6;
+    gist.rmatch_indices(": ").map(|(at, _)| &gist[at + 2..]).find(|ending| telling_words(ending) >= ENOUGH_WORDS)
 }
 
 /// How many different words of a text aren't those of any error message. An apology has none.

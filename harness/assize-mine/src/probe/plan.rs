@@ -268,7 +268,7 @@ impl<'a> Plan<'a> {
 
     /// The constraint that an endpoint as a whole behaves by `rule`.
     pub fn behaviour(&self, endpoint: &str, rule: &Rule) -> Option<&'a Constraint> {
-        self.contract.constraints.iter().find(|it| it.rule == *rule && it.field.is_empty() && it.endpoint == endpoint)
+        self.contract.constraints.iter().find(|it| it.field.is_empty() && it.endpoint == endpoint && it.rule == *rule)
     }
 
     pub fn endpoint(&self, key: &str) -> Option<&'a Endpoint> {

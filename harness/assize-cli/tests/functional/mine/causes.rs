@@ -37,7 +37,7 @@ fn failures_with_a_stock_message_stay_apart_and_those_that_name_one_cause_merge(
 #[test]
 fn failures_merge_if_their_messages_end_in_one_telling_cause() {
     let paths = format!("/x: {{post: {}}}", taking(THREE_FLAGS));
-    for (ending, reports) in [("truncated tar archive", 1), ("record not found", 2)] {
+    for (ending, reports) in [("truncated tar archive: header block too short", 1), ("no such file or directory", 2)] {
         let server = checking(move |body| match body.as_object().unwrap().iter().find(|(_, value)| **value != 0) {
             Some((name, value)) if *value != 1 => (400, json!({"error": format!("field {name} must be 0 or 1")})),
             _ if body["a"] == 1 => (500, json!({"error": format!("can't restore the backup: {ending}")})),

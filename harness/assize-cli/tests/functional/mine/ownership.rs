@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -114,6 +115,30 @@ fn a_thing_that_a_probe_renamed_is_deleted_under_its_new_name() {
     assert!(writes(&server).iter().any(|it| it.contains(r#"{"name":"n"#)));
     assert!(!writes(&server).iter().any(|it| it.contains("mine")));
     assert_eq!(Vec::from_iter(names.lock().unwrap().clone()), ["mine"]);
+}
+
+/// Mines an API with more probes than a round takes, and gives what was asked for, in order.
+fn asked_of_a_large_api(pause: Duration, flags: &str) -> Vec<String> {
+    let server = stand_in(move |request| {
+        std::thread::sleep(pause);
+        Some(reply(if request.path == "/x?limit=2147483647" { 500 } else { 200 }, json!({})))
+    });
+    let flag = |n| format!("{{name: flag{n}, in: query, schema: {{type: string}}}}");
+    let others = Vec::from_iter((0..200).map(flag)).join(", ");
+    let parameters = format!("[{{name: limit, in: query, schema: {{type: integer}}}}, {others}]");
+    let mine = Mine::new();
+    mine.write("shop.yaml", format!("{{openapi: 3.1.0, paths: {{/x: {{get: {{parameters: {parameters}}}}}}}}}"));
+    mine.mine_shop(&server, flags).exits(1).says("query.limit = 2147483647 gets a 500");
+    server.requests().into_iter().map(|request| request.path).collect()
+}
+
+#[test]
+fn sizes_that_could_exhaust_your_server_end_a_run_that_has_no_room_for_all_probes() {
+    for (pause, flags) in [(0, "--max-rounds 1"), (50, "--max-time 24s")] {
+        let asked = asked_of_a_large_api(Duration::from_millis(pause), flags);
+        let first = asked.iter().position(|path| path.contains("2147483647")).unwrap();
+        assert!(first > 20 && !asked[first..].iter().any(|path| path.contains("flag")), "{flags}: {asked:?}");
+    }
 }
 
 #[test]
