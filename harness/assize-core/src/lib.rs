@@ -41,7 +41,7 @@ pub use crate::audit::report_extras as audit_report_extras;
 pub use crate::cassette::{unused_cassettes, unused_verdicts};
 pub use crate::check::unused_snapshots;
 pub use crate::diagnostic::{Diagnostics, did_you_mean};
-pub use crate::engine::{Cancel, Cleaning, Engine, EngineOptions, evidence, runtime};
+pub use crate::engine::{Cancel, Cleaning, Engine, EngineOptions, evidence, runtime, runtime_builder};
 pub use crate::files::{FORMAT, StoreError, parse as parse_document, read_json, replace as replace_file};
 pub use crate::front::judge::{
     CalibrateArgs, ChosenJudge, JudgeAgainArgs, JudgeArgs, JudgeCommand, calibrate, find_run, judge_again, no_evidence,

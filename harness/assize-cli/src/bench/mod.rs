@@ -8,6 +8,7 @@ mod runner;
 mod slowdown;
 mod stats;
 mod store;
+mod threads;
 
 use std::time::Duration;
 

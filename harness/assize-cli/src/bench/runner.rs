@@ -14,6 +14,7 @@ use super::execution::Execution;
 use super::plan::{Mode, Plan, Start};
 use super::stats::Summary;
 use super::store::{Store, Stored};
+use super::threads::Threads;
 use crate::mock_llm::Mock;
 
 /// Where cases, fixtures and their programs find the mock model in stress mode.
@@ -108,10 +109,16 @@ impl Benchmark {
     pub async fn run(self: &Arc<Self>) -> Outcome {
         // Starting a server for the run is no part of any execution.
         self.engine.prepare(&self.cases, &self.cancel).await;
-        let began = *self.began.get_or_init(Instant::now);
         let count = self.plan.concurrency.min(self.plan.executions.unwrap_or(u64::MAX));
-        let mut workers: JoinSet<()> = (0..count).map(|_| self.clone().work(began)).collect();
         let mut problems = Vec::new();
+        let threads = Threads::start(count).unwrap_or_else(|error| {
+            problems.push(format!("can't start a thread: {error}"));
+            Threads::default()
+        });
+        let (began, mut workers) = (*self.began.get_or_init(Instant::now), JoinSet::new());
+        for (_, thread) in (0..count).zip(threads.in_turn()) {
+            workers.spawn_on(self.clone().work(began), thread);
+        }
         while !workers.is_empty() {
             match tokio::time::timeout(FLUSH_EVERY, workers.join_next()).await {
                 Ok(Some(Err(error))) => problems.push(format!("Assize itself failed: {error}")),
@@ -122,6 +129,8 @@ impl Benchmark {
         let (summary, stopped) = (self.summary(), self.cancel.is_cancelled());
         let unreached = self.skip_unreached().filter(|_| !stopped);
         problems.extend(self.engine.shut_down().await);
+        // Not sooner, since an execution may have started a task that its fixture's undo needs.
+        drop(threads);
         problems.extend(self.store.problems());
         if summary.successful == 0 && summary.failed <= self.plan.max_failures && !stopped {
             problems.push("no execution passed, so nothing was measured".into());

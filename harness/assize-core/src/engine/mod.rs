@@ -251,15 +251,18 @@ fn judges(
     Judges::new(setup).map_err(|error| Diagnostic::new(error.to_string()))
 }
 
-/// The one runtime of a process.
+/// The main runtime of a process.
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    runtime_builder().build()
+}
+
+/// The settings of any runtime that runs cases.
+pub fn runtime_builder() -> tokio::runtime::Builder {
     // Each running program has a thread that waits for it.
     const MOST_PROGRAMS: usize = 32_768;
     // Steps nest, and unoptimised futures are large.
     const STACK: usize = 16 << 20;
-    tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .max_blocking_threads(MOST_PROGRAMS)
-        .thread_stack_size(STACK)
-        .build()
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.enable_all().max_blocking_threads(MOST_PROGRAMS).thread_stack_size(STACK);
+    builder
 }

@@ -9,14 +9,18 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use assize_base::sync::lock;
+use tokio::runtime::{self, Handle};
 
 use super::connection::Connection;
 
 /// Shorter than most servers' keep-alive, so that a request seldom meets a connection that is being closed.
 const LONGEST_IDLE: Duration = Duration::from_millis(900);
 
+/// A connection's task stays in the runtime that made it, so each runtime has connections of its own.
 #[derive(Debug, Default)]
-pub struct Pool(Mutex<HashMap<Box<str>, Arc<Idle>>>);
+pub struct Pool(Mutex<HashMap<runtime::Id, Origins>>);
+
+type Origins = HashMap<Box<str>, Arc<Idle>>;
 
 /// The idle connections to one origin, each with the time of its last use, oldest first.
 #[derive(Debug, Default)]
@@ -39,7 +43,8 @@ impl Drop for Lease {
 
 impl Pool {
     pub fn idle(self: &Arc<Self>, origin: &str) -> Arc<Idle> {
-        let mut origins = lock(&self.0);
+        let mut runtimes = lock(&self.0);
+        let origins = runtimes.entry(Handle::current().id()).or_default();
         if let Some(idle) = origins.get(origin) {
             return idle.clone();
         }
@@ -70,12 +75,13 @@ impl Idle {
     }
 }
 
-/// A server that takes one connection at a time answers nobody else until ours is closed. Ends when the pool is empty.
+/// A server that takes one connection at a time answers nobody else until ours is closed. Ends when its runtime has none.
 async fn close_idle(pool: Weak<Pool>) {
     loop {
         tokio::time::sleep(LONGEST_IDLE / 2).await;
         let Some(pool) = pool.upgrade() else { return };
-        let mut origins = lock(&pool.0);
+        let mut runtimes = lock(&pool.0);
+        let origins = runtimes.entry(Handle::current().id()).or_default();
         origins.retain(|_, idle| {
             let mut connections = lock(&idle.0);
             connections.retain(|(_, used)| used.elapsed() < LONGEST_IDLE);
