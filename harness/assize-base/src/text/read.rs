@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, IBM866, UTF_8, WINDOWS_1252};
@@ -31,6 +31,15 @@ pub enum Legacy {
     Refuse,
     /// What Western spreadsheets save as plain "CSV". A file that looks like another encoding is refused.
     Windows1252,
+}
+
+/// The file with this name in a folder. If there is none, one whose name differs only in letter case, as on macOS.
+pub fn find_file(folder: &Path, name: &str) -> Option<PathBuf> {
+    let in_another_case = || {
+        let entries = folder.read_dir().ok()?.flatten();
+        entries.filter(|entry| entry.file_name().eq_ignore_ascii_case(name)).map(|entry| entry.path()).min()
+    };
+    Some(folder.join(name)).filter(|path| path.symlink_metadata().is_ok()).or_else(in_another_case)
 }
 
 /// Reads a file of at most `limit_mib`, as UTF-8 without a BOM.

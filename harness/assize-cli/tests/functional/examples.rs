@@ -132,6 +132,10 @@ fn a_no_break_space_is_named_with_its_line() {
         let outcome = Project::new(&format!("cases:\n  a:\n{}\n", body.replace('~', "\u{a0}"))).run();
         outcome.says("no-break space").says(&format!("t.yaml:{line}"));
     }
+    // A schema allows keys of your own, so this line would be one, and check nothing.
+    let project = Project::new("cases: {a: {steps: [{run: echo 9, expect: {json: {schema: small.yaml}}}]}}");
+    let project = project.file("small.yaml", "type: integer\n\u{a0}maximum: 5\n");
+    project.run().exits(2).says("this key starts with a no-break space").says("small.yaml:2");
     Project::new("cases: {a: {about: 5\u{a0}km, steps: [{run: 'true'}]}}").run().exits(0).never_says("no-break");
 }
 

@@ -53,6 +53,12 @@ fn a_bad_setting_that_holds_a_secret_is_not_quoted() {
 }
 
 #[test]
+fn a_file_that_was_saved_under_a_slightly_other_name_is_not_passed_over() {
+    project().file("Assize.TOML", "job = 2").run().exits(2).says("unknown setting `job`");
+    project().file("cases/b.yaml.txt", "cases: {}").run().exits(0).says("cases/b.yaml.txt isn't read");
+}
+
+#[test]
 fn a_model_without_a_key_stops_the_run_at_once() {
     let project = project().env("EVAL_AGENT_JUDGE", 1).env("EVAL_JUDGE__BASE_URL", "http://127.0.0.1:9");
     project.run().exits(2).says("ANTHROPIC_API_KEY");

@@ -81,6 +81,8 @@ fn what_cannot_be_checked_is_no_pass() {
     for (text, cause) in [
         ("# Only prose", "t.md has no command to run"),
         ("~~~console\n$ true\n? skipped\n~~~", "left out 1 command"),
+        ("\n\u{feff}```console\n$ true\n```", "the block at t.md:2 isn't run"),
+        ("```\n$\u{a0}true\n```", "isn't run: its `$` is followed by a no-break space"),
         ("  ~~~console\n  $ true\n  ~~~", "the block at t.md:1 isn't run"),
         ("~~~console\nhello\n~~~", "expected `$ ` and a command"),
         ("~~~console\n$ true\n? maybe\n~~~", "t.md:3"),

@@ -55,6 +55,14 @@ impl<'p, 't> Walk<'p, 't> {
         }
         self.ancestors.push(real);
         let entries = self.entries(folder);
+        // Some editors add `.txt` to a name, and some file managers hide it.
+        let has_txt = |path: &Path| {
+            path.extension().is_some_and(|it| it.eq_ignore_ascii_case("txt")) && is_yaml(&path.with_extension(""))
+        };
+        for (path, _) in entries.iter().filter(|(path, _)| has_txt(path)) {
+            let message = format!("{} isn't read, because its name ends in `.txt`", self.loader.project.relative(path));
+            self.loader.warnings.push(Diagnostic::new(message));
+        }
         let is_suite =
             |path: &Path| is_yaml(path) && path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("_suite"));
         let suites: Vec<_> =

@@ -28,7 +28,8 @@ pub struct File {
 
 /// A missing file reads as an empty one. Every profile is checked, whichever is chosen.
 pub fn read(root: &Path) -> Result<File, Diagnostics> {
-    let source = match text::read(&root.join(NAME), 1, Legacy::Windows1252) {
+    let path = text::find_file(root, NAME).unwrap_or_else(|| root.join(NAME));
+    let source = match text::read(&path, 1, Legacy::Windows1252) {
         Ok(text) => Source::new(NAME, text::unify_newlines(text)),
         Err(ReadError::Io(error)) if error.kind() == ErrorKind::NotFound => return Ok(File::default()),
         Err(error) => return Err(Diagnostic::new(format!("can't read {NAME}: {error}")).into()),

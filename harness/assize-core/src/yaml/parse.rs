@@ -142,6 +142,12 @@ impl<'a> Builder<'a, '_> {
             } else if flow && value.is_blank() && !after_key().starts_with(':') {
                 let message = format!("`{}` reads as a key without a value", key.key());
                 self.errors.push(self.error(key.span, message).help(FLOW_HELP.to_owned()));
+            } else if let Content::Plain(text) = &key.content
+                && let Some((0, space)) = disguised_space(text)
+            {
+                // Indentation of this kind makes another key, in another map. Where any key is allowed, it would be lost.
+                let error = self.error(key.span, format!("this key starts with {space}"));
+                self.errors.push(error.help("replace it with a plain space".to_owned()));
             } else if matches!(&key.content, Content::Plain(text) if text == "<<") {
                 merges.push(value);
             } else {

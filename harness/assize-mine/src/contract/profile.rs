@@ -175,9 +175,10 @@ impl Profile {
 
     /// The project's own profile for a target, else the built-in one, else an empty one.
     pub fn find(root: &Path, target: &str, version: &str) -> Result<Self> {
-        let own = ["yaml", "yml"].map(|extension| root.join(format!("fixtures/targets/{target}.{extension}")));
-        match own.iter().find(|path| path.exists()) {
-            Some(path) => host::read_file(path)
+        let own =
+            |extension| assize_base::text::find_file(&root.join("fixtures/targets"), &format!("{target}.{extension}"));
+        match own("yaml").or_else(|| own("yml")) {
+            Some(path) => host::read_file(&path)
                 .and_then(|text| host::parse(&path.to_string_lossy(), &text))
                 .and_then(|raw| Self::read(&raw, version))
                 .with_context(|| format!("can't use the profile {}", path.display())),

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use assize_core::Project;
+use assize_core::{Project, parse_document};
 use serde::{Deserialize, Serialize};
 
 use crate::contract::{Contract, Rule};
 use crate::execute::{DefectType, Outcome, Symptom};
 use crate::input::{self, word};
-use crate::{documents, state};
+use crate::{host, state};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Baseline {
@@ -58,7 +58,8 @@ impl Baseline {
         let given = Path::new(run);
         let path = if given.exists() { given.to_owned() } else { state::find_run(project, run)? };
         let path: PathBuf = if path.is_dir() { path.join("defects.json") } else { path };
-        let listed: Listed = documents::read(&path).context("it isn't the report of a mining run")?;
+        let listed: Listed =
+            parse_document(host::read_file(&path)?.as_bytes(), &path).context("it isn't the report of a mining run")?;
         Ok(Self { from: project.relative(&path), defects: listed.defects.into_iter().map(Known::from).collect() })
     }
 

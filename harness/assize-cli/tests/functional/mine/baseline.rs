@@ -13,7 +13,8 @@ fn only_a_new_defect_fails_the_run() {
     for defect in listed["defects"].as_array_mut().unwrap() {
         defect.as_object_mut().unwrap().remove("identities").unwrap();
     }
-    mine.write("known.json", listed.to_string());
+    // As Windows PowerShell's `>` saves it.
+    mine.write("known.json", Vec::from_iter(format!("\u{feff}{listed}").encode_utf16().flat_map(u16::to_le_bytes)));
 
     let against = |faults, run: &str| mine.mine_shop(&shop_with(faults), &format!("--max-rounds 1 --baseline {run}"));
     against(&[NoLeastLimit], "known.json").exits(0).says("(known)").says("0 new");

@@ -22,7 +22,7 @@ fn a_health_check_has_the_base_path_once() {
 fn a_server_is_started_in_the_first_way_whose_program_is_on_path() {
     let mine = Mine::new();
     let ways = "[{command: [no-such-program]}, {command: [sh, -c, 'echo second <version>']}, {command: [sh, -c, 'echo third']}]";
-    mine.write("fixtures/targets/shop.yaml", format!("openapi: shop.yaml\nversions: {{'2.3': {{start: {ways}}}}}"));
+    mine.write("fixtures/targets/Shop.YAML", format!("openapi: shop.yaml\nversions: {{'2.3': {{start: {ways}}}}}"));
     mine.run("mine shop 2.3.5").exits(2).says("second 2.3.5");
     mine.run("mine shop 2.30").exits(2).says("no profile says how to start shop");
 }

@@ -8,8 +8,8 @@ use assize_base::sys::Exit;
 #[derive(Debug, Default)]
 pub struct Document {
     pub commands: Vec<Command>,
-    /// The opening fences of blocks that look like transcripts, but that trycmd's rules leave out.
-    pub overlooked: Vec<Range<usize>>,
+    /// The opening fences of blocks that look like transcripts, but that trycmd's rules leave out, and why.
+    pub overlooked: Vec<(Range<usize>, String)>,
 }
 
 /// Its ranges are bytes of the file's text.
@@ -100,6 +100,13 @@ impl Line<'_> {
     fn is_command(self) -> bool {
         self.text.starts_with("$ ")
     }
+
+    /// The name of a space after its `$` that only looks like a plain one, as in text copied from a web page.
+    fn disguised_prompt(self) -> Option<String> {
+        assize_base::text::disguised_space(self.text.strip_prefix('$')?)
+            .filter(|(at, _)| *at == 0)
+            .map(|(_, name)| name)
+    }
 }
 
 pub fn parse(text: &str) -> Result<Document, Error> {
@@ -130,14 +137,17 @@ pub fn parse(text: &str) -> Result<Document, Error> {
                 document.commands.push(command(lines, fence)?);
             }
         } else if looks_like_a_transcript(opening.text) {
-            document.overlooked.push(opening.span());
+            document.overlooked.push((opening.span(), "its line must be just ```console, without indentation".into()));
+        } else if let Some(space) = body.iter().find_map(|line| line.disguised_prompt()).filter(|_| info[0].is_empty())
+        {
+            document.overlooked.push((opening.span(), format!("its `$` is followed by {space}")));
         }
     }
     Ok(document)
 }
 
 fn looks_like_a_transcript(line: &str) -> bool {
-    let line = line.trim_start_matches([' ', '\t', '>']);
+    let line = line.trim_start_matches(|c: char| c.is_whitespace() || matches!(c, '>' | '\u{feff}'));
     let info = line.trim_start_matches(['`', '~']).trim().to_lowercase();
     (line.starts_with("```") || line.starts_with("~~~"))
         && matches!(info.split([' ', ',']).next(), Some("console" | "trycmd"))

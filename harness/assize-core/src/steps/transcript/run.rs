@@ -75,9 +75,9 @@ impl<'a, 'f> Runner<'a, 'f> {
         let source = Source::new(&shown, text::unify_newlines(text));
         let document = parse::parse(&source.text)
             .map_err(|(line, cause)| located(fault::environment(cause), source.place(line.into())))?;
-        for fence in document.overlooked {
+        for (fence, why) in document.overlooked {
             let place = source.place(fence.into());
-            self.warn(format!("the block at {place} isn't run: its line must be just ```console, without indentation"));
+            self.warn(format!("the block at {place} isn't run: {why}"));
         }
         let total = document.commands.len();
         self.unused.retain(|name| !document.commands.iter().any(|command| command.words[0] == *name));
