@@ -93,10 +93,11 @@ impl Ledger {
         self.save_incidents()
     }
 
-    /// Forgets the leftovers that went with their parent, which the request `deletion` has deleted.
+    /// Forgets the leftovers that the request `deletion` has deleted: on a second try, or with their parent.
     pub fn note_deleted(&mut self, deletion: &str) -> Result<()> {
         let before = self.incidents.leftovers.len();
-        self.incidents.leftovers.retain(|leftover| !is_below(leftover, deletion));
+        let is_same = |leftover: &str| leftover.strip_prefix(deletion) == Some(": no answer");
+        self.incidents.leftovers.retain(|leftover| !is_same(leftover) && !is_below(leftover, deletion));
         if self.incidents.leftovers.len() < before { self.save_incidents() } else { Ok(()) }
     }
 

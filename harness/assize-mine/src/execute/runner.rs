@@ -38,11 +38,13 @@ pub struct Runner<'a> {
     pub failed_cleanups: Vec<Observed>,
     /// The ids of the latest probes, for the record of a crash.
     recent: Vec<String>,
+    /// The ledger's entries for the probes whose undos got no answer. They are deleted as soon as the server is back.
+    unanswered: Vec<u64>,
 }
 
 impl<'a> Runner<'a> {
     pub fn new(host: &'a Host, dialect: Dialect<'a>, server: &'a mut Server, ledger: Ledger) -> Self {
-        Self { host, dialect, server, ledger, failed_cleanups: Vec::new(), recent: Vec::new() }
+        Self { host, dialect, server, ledger, failed_cleanups: Vec::new(), recent: Vec::new(), unanswered: Vec::new() }
     }
 
     /// Names the probe that sends the next requests, for the record of a crash.
@@ -208,6 +210,16 @@ impl<'a> Runner<'a> {
 
     /// Returns whether the server had died, once it is up again. If it stays down, the error is [`ServerDown`].
     pub async fn recover(&mut self) -> Result<bool> {
+        let has_died = self.wait_until_up().await?;
+        for id in std::mem::take(&mut self.unanswered) {
+            if let Some(state) = self.ledger.open.iter().find(|state| state.id == id) {
+                self.close(state.clone()).await?;
+            }
+        }
+        Ok(has_died)
+    }
+
+    async fn wait_until_up(&mut self) -> Result<bool> {
         if self.is_healthy_within(BRIEF_OUTAGE).await? {
             return Ok(false);
         }
@@ -278,7 +290,14 @@ impl<'a> Runner<'a> {
         followed::observe(&record, steps, &mut run);
         self.note_leftovers(self.failed_undos(&record, &run))?;
         let undos = record.steps.iter().filter(|step| step.phase == Phase::Undo).map(|step| self.exchange(step));
-        for seen in undos.collect::<Vec<_>>() {
+        let undos: Vec<Observed> = undos.collect();
+        if undos.iter().any(|seen| seen.status.is_none() && !seen.accepted && seen.answer.is_empty()) {
+            let (steps, names, used) = (steps.to_vec(), given.clone(), undos.clone());
+            let state = SetupState { steps, names, run: run.clone(), used, ..self.new_setup() };
+            self.hold(&state)?;
+            self.unanswered.push(state.id);
+        }
+        for seen in undos {
             if seen.accepted {
                 self.ledger.note_deleted(&seen.request)?;
             } else if seen.status >= Some(500) || seen.is_failure() {

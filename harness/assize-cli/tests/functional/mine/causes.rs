@@ -1,13 +1,19 @@
 //! A report is a cause: different ones stay apart, and a habit is one report.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::stand_in::{path_and_query, reply, stand_in};
 use super::{Mine, checking, taking};
+use crate::support::{self, Server};
 
 const THREE_FLAGS: &str = "a: {enum: [0, 1]}, b: {enum: [0, 1]}, c: {enum: [0, 1]}";
 
-fn failing_at_one(message: &'static str) -> crate::support::Server {
+fn failing_at_one(message: &'static str) -> Server {
     checking(move |body| {
         let wrong = body.as_object().unwrap().iter().find(|(_, value)| **value != 0 && **value != 1);
         match wrong {
@@ -70,8 +76,44 @@ fn one_value_that_fails_in_fields_of_one_name_is_one_report_only_if_they_share_a
 }
 
 #[test]
+fn creates_that_fail_at_once_join_the_report_of_an_id_that_is_given_twice() {
+    for step in [0, 1] {
+        let (stored, active) = (Mutex::new((100, BTreeSet::new())), AtomicUsize::new(0));
+        let server = Server::start(move |request| {
+            if request.method == "POST" {
+                let is_alone = active.fetch_add(1, Ordering::SeqCst) == 0;
+                std::thread::sleep(Duration::from_millis(100));
+                active.fetch_sub(1, Ordering::SeqCst);
+                if !is_alone {
+                    return support::reply(500, &[], "{}");
+                }
+            }
+            let (id, things) = &mut *stored.lock().unwrap();
+            let asked = request.path.rsplit('/').next().unwrap().parse().unwrap_or(0);
+            let answer = match request.method.as_str() {
+                "POST" => {
+                    *id += step;
+                    things.insert(*id);
+                    Some(json!({"id": id}))
+                }
+                "DELETE" => things.remove(&asked).then(|| json!({})),
+                _ if request.path == "/things" => Some(things.iter().map(|id| json!({"id": id})).collect()),
+                _ => things.contains(&asked).then(|| json!({"id": asked})),
+            };
+            support::reply(if answer.is_some() { 200 } else { 404 }, &[], answer.unwrap_or_default().to_string())
+        });
+        let mine = Mine::new();
+        mine.mine_paths(&server, "/things: {post: {}, get: {}}, '/things/{id}': {get: {}, delete: {}}").exits(1);
+        let identities = mine.defects()[0]["identities"].to_string();
+        assert_eq!(mine.defects().len(), 1, "{:?}", mine.found());
+        assert!(identities.contains("3 failed POST /things state.concurrent"), "{identities}");
+        assert_eq!(identities.contains("4 inconsistent"), step == 0, "{identities}");
+    }
+}
+
+#[test]
 fn a_field_that_is_lost_under_two_parents_is_one_report() {
-    let (mut hooks, mut id) = (std::collections::BTreeSet::new(), 100);
+    let (mut hooks, mut id) = (BTreeSet::new(), 100);
     let server = stand_in(move |request| {
         let body: Value = serde_json::from_str(&request.body).unwrap_or_default();
         id += 1;

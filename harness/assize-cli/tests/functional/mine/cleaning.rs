@@ -1,11 +1,12 @@
 //! What mining creates on the user's server is deleted, or reported.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 
 use super::shop::Shop;
-use super::stand_in::{Reply, reply, stand_in};
+use super::stand_in::{Reply, path_and_query, reply, stand_in};
 use super::{Mine, TASKS, pause};
 use crate::support::{Request, Server};
 
@@ -116,4 +117,31 @@ fn what_is_on_a_server_that_went_down_is_deleted_once_it_is_back() {
     mine.mine_shop(&server, "--max-rounds 1").exits(2).says("Continuing").says("The gate failed on crashes");
     assert_eq!(shop.lock().unwrap().tasks(), 0);
     assert!(!mine.last_run().join("open_world.json").exists());
+}
+
+#[test]
+fn what_a_probe_created_before_it_killed_the_server_is_deleted_once_that_is_back() {
+    let (things, mut id, mut unanswered) = (Arc::new(Mutex::new(BTreeSet::new())), 100, 0);
+    let held = things.clone();
+    let server = stand_in(move |request| {
+        let mut things = held.lock().unwrap();
+        // It is down for this request, and for the undo after it.
+        unanswered += if request.path.ends_with("?depth=0") { 2 } else { 0 };
+        if unanswered > 0 {
+            unanswered -= 1;
+            return None;
+        }
+        id += 1;
+        let is_done = match request.method.as_str() {
+            "POST" => things.insert(format!("/things/{id}")),
+            "DELETE" => things.remove(&request.path),
+            _ => request.path == "/" || things.contains(path_and_query(request).0),
+        };
+        Some(reply(if is_done { 200 } else { 404 }, json!({"id": id})))
+    });
+    let (mine, get) = (Mine::new(), "{parameters: [{name: depth, in: query, schema: {type: integer}}]}");
+    let paths = format!("/things: {{post: {{}}}}, '/things/{{id}}': {{get: {get}, delete: {{}}}}");
+    mine.mine_paths(&server, &paths).exits(1).says("query.depth = 0");
+    assert_eq!(*things.lock().unwrap(), BTreeSet::new());
+    assert_eq!(mine.note("Left on the server"), "null");
 }
