@@ -68,7 +68,7 @@ fn one_value_that_fails_in_fields_of_one_name_is_one_report_only_if_they_share_a
     {
         let (mine, post) = (Mine::new(), taking(&format!("zone: {zone}")));
         let paths = format!("/x: {{post: {post}}}, /y: {{post: {post}}}");
-        let components = "{schemas: {Zone: {enum: [0, 1]}}}";
+        let components = "{schemas: {Zone: {type: integer, enum: [0, 1]}}}";
         mine.write("shop.yaml", format!("{{openapi: 3.1.0, components: {components}, paths: {{{paths}}}}}"));
         mine.mine_shop(&server, "--max-rounds 1").exits(1);
         assert_eq!(mine.defects().len(), reports, "{:?}", mine.found());
