@@ -12,7 +12,7 @@ use super::release::{Command, Release};
 use super::undo::{Cleanup, Owed, PendingUndo};
 use super::verify::must_stop;
 use crate::calls;
-use crate::expr::{Expr, Fields, Scope, Value, Vars};
+use crate::expr::{Fields, Scope, Value, Vars};
 use crate::fault::{self, Fault, class};
 use crate::model::{Defaults, Kind, Name, Retry, Step};
 use crate::record::{Phase, Status, StepRecord, millis};
@@ -68,7 +68,7 @@ impl<'a> At<'a> {
 
     /// Whether the step or one of its callers uses this field of the result.
     pub fn reads(&self, field: &str) -> bool {
-        self.with_callers().flat_map(Step::expressions).flat_map(Expr::paths).any(|path| path.root == field)
+        self.with_callers().flat_map(Step::expressions).any(|expr| expr.reads(field))
     }
 }
 

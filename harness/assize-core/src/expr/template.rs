@@ -176,10 +176,12 @@ impl Tree {
     /// Fails if the value holds JSON that is malformed or repeats a key, as a received request may.
     fn readable_value(&self, scope: &Scope) -> Result<Value, EvalError> {
         let value = self.value(scope)?;
-        match Ambiguous::refuse_anywhere(&value).err().zip(self.expressions().first()) {
-            Some((reason, expr)) => Err(expr.invalid(&reason)),
-            None => Ok(value),
+        if let Err(reason) = Ambiguous::refuse_anywhere(&value)
+            && let Some(expr) = self.expressions().first()
+        {
+            return Err(expr.invalid(&reason));
         }
+        Ok(value)
     }
 
     /// For where text is required: `1.10` stays `1.10`. A list gives one text for each item.

@@ -288,9 +288,9 @@ impl<'a> Runner<'a> {
         let record = self.host.execute(&case).await?;
         let mut run = self.observe(&record);
         followed::observe(&record, steps, &mut run);
-        self.note_leftovers(self.failed_undos(&record, &run))?;
         let undos = record.steps.iter().filter(|step| step.phase == Phase::Undo).map(|step| self.exchange(step));
         let undos: Vec<Observed> = undos.collect();
+        self.note_leftovers(failed_undos(&record, &undos, &run))?;
         if undos.iter().any(|seen| seen.status.is_none() && !seen.accepted && seen.answer.is_empty()) {
             let (steps, names, used) = (steps.to_vec(), given.clone(), undos.clone());
             let state = SetupState { steps, names, run: run.clone(), used, ..self.new_setup() };
@@ -360,13 +360,13 @@ impl<'a> Runner<'a> {
         seen.note_hidden_failure(self.dialect.profile);
         seen
     }
+}
 
-    /// `record.undo_failures` misses a refusal inside a 200, and doesn't show the request that failed.
-    fn failed_undos(&self, record: &CaseRecord, run: &Run) -> Vec<String> {
-        let undos = record.steps.iter().filter(|step| step.phase == Phase::Undo).map(|step| self.exchange(step));
-        let failed: Vec<_> = undos.filter(|seen| !seen.has_deleted(run.steps.iter())).collect();
-        if failed.is_empty() { record.undo_failures.clone() } else { failed.iter().map(Observed::exchange).collect() }
-    }
+/// `record.undo_failures` misses a refusal inside a 200, and doesn't show the request that failed.
+fn failed_undos(record: &CaseRecord, undos: &[Observed], run: &Run) -> Vec<String> {
+    let failed: Vec<_> =
+        undos.iter().filter(|seen| !seen.has_deleted(run.steps.iter())).map(Observed::exchange).collect();
+    if failed.is_empty() { record.undo_failures.clone() } else { failed }
 }
 
 fn fresh_names(steps: &[Step]) -> BTreeMap<String, Value> {
